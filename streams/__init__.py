@@ -1,0 +1,1 @@
+"""flipstream knows, live, how biased every coin in a fleet is."""

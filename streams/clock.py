@@ -1,0 +1,7 @@
+"""The time, for the parts that may read it."""
+
+import time
+
+
+def now_ms() -> int:
+    return time.time_ns() // 1_000_000

@@ -1,0 +1,1 @@
+"""Counts and statistics. Nothing here does I/O or reads a clock."""

@@ -1,0 +1,149 @@
+"""Events as columns: the one form in which flips reach the table."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streams.core.events import NO_SEQ, SEQUENCE, Event, Flips, Reject
+from streams.core.names import Names
+from streams.core.native import Bytes, Ints, kernel
+from streams.core.spans import Spans
+
+OPTIONAL_COLUMNS = {"index": 0, "flips": 0, "heads": 0, "boot": 0, "seq": NO_SEQ}
+"""Columns that may be left empty, with the value that every event then has."""
+_REJECT_BYTES = 400
+
+
+def _no_ints() -> Ints:
+    return np.empty(0, np.int64)
+
+
+@dataclass(slots=True)
+class Batch:
+    """Events in the order of their position, which is `place` and then `index`.
+
+    The columns mean what the fields of `Event`, `Flips` and `Reject` do.
+    """
+
+    names: Spans
+    """The distinct coins."""
+    coin: Ints
+    """Each event's number in `names`."""
+    kind: Bytes
+    place: Ints
+    index: Ints = field(default_factory=_no_ints)
+    flips: Ints = field(default_factory=_no_ints)
+    heads: Ints = field(default_factory=_no_ints)
+    boot: Ints = field(default_factory=_no_ints)
+    seq: Ints = field(default_factory=_no_ints)
+    bits: Bytes = field(default_factory=lambda: np.empty(0, np.uint8))
+    """The sequences, one after another, each starting on a new byte."""
+    rejects: list[Reject] = field(default_factory=list)
+
+    def __len__(self) -> int:
+        return len(self.coin)
+
+    @property
+    def nbytes(self) -> int:
+        """Roughly how much memory it takes."""
+        arrays = self.coin, self.kind, self.place, self.bits, self.names.data
+        optional = (getattr(self, name) for name in OPTIONAL_COLUMNS)
+        rejects = (_REJECT_BYTES + len(r.key or b"") + len(r.value or b"") for r in self.rejects)
+        return sum(array.nbytes for array in (*arrays, *optional)) + sum(rejects)
+
+    @classmethod
+    def of(cls, events: Sequence[Event], places: Sequence[int] | Ints | None = None) -> "Batch":
+        """Columns from events, which are numbered from zero unless places are given."""
+        coins, outcomes, boot, seq = zip(*events, strict=True) if events else ((),) * 4
+        kind, flips, heads, bits = zip(*outcomes, strict=True) if events else ((),) * 4
+        numbers = {name: number for number, name in enumerate(dict.fromkeys(coins))}
+        batch = cls(
+            names=Spans.of(list(numbers)),
+            coin=np.fromiter(map(numbers.__getitem__, coins), np.int64, len(coins)),
+            kind=np.array(kind, np.uint8),
+            place=np.arange(len(events)) if places is None else np.array(places, np.int64),
+        )
+        if max(kind, default=0) >= SEQUENCE:
+            batch.flips, batch.heads = np.array(flips, np.int64), np.array(heads, np.int64)
+            batch.bits = np.frombuffer(bytearray().join(bits), np.uint8)
+        if max(seq, default=NO_SEQ) != NO_SEQ:
+            batch.boot, batch.seq = np.array(boot, np.int64), np.array(seq, np.int64)
+        return batch
+
+    def events(self) -> Iterator[Event]:
+        names = self.names.tolist()
+        flips, heads, boot, seq = (
+            self.column(name).tolist() for name in ("flips", "heads", "boot", "seq")
+        )
+        outcomes = map(Flips, self.kind.tolist(), flips, heads, self.sequences().tolist())
+        return map(Event, map(names.__getitem__, self.coin.tolist()), outcomes, boot, seq)
+
+    def column(self, name: str) -> Ints:
+        """An optional column, at full length."""
+        values: Ints = getattr(self, name)
+        return values if len(values) else np.full(len(self), OPTIONAL_COLUMNS[name])
+
+    def sequences(self) -> Spans:
+        """Each event's packed bits; empty where it is no sequence."""
+        sizes = np.where(self.kind == SEQUENCE, (self.column("flips") + 7) // 8, 0)
+        return Spans.cut(self.bits, sizes)
+
+    def take(self, which: NDArray[Any] | slice) -> "Batch":
+        """Some of the events, with only their coins and with no rejects."""
+        coin = np.array(self.coin[which]) if isinstance(which, slice) else self.coin[which]
+        used = np.empty(min(len(coin), self.names.size), np.int64)
+        count = _renumber(coin, np.zeros(self.names.size, np.int64), used)
+        taken = Batch(self.names.take(used[:count]), coin, self.kind[which], self.place[which])
+        for name in OPTIONAL_COLUMNS:
+            if len(values := getattr(self, name)):
+                setattr(taken, name, values[which])
+        if len(self.bits):
+            taken.bits = self.sequences().take(which).joined()
+        return taken
+
+
+def concatenate(batches: Sequence[Batch]) -> Batch:
+    """One batch after another."""
+    if len(batches) <= 1:
+        return batches[0] if batches else Batch.of([])
+    names = Names()
+    whole = Batch(
+        coin=np.concatenate([names.add(batch.names)[batch.coin] for batch in batches]),
+        names=names.spans,
+        kind=np.concatenate([batch.kind for batch in batches]),
+        place=np.concatenate([batch.place for batch in batches]),
+        bits=np.concatenate([batch.bits for batch in batches]),
+        rejects=[reject for batch in batches for reject in batch.rejects],
+    )
+    for name in OPTIONAL_COLUMNS:
+        if any(len(getattr(batch, name)) for batch in batches):
+            setattr(whole, name, np.concatenate([batch.column(name) for batch in batches]))
+    return whole
+
+
+def merge(batches: Sequence[Batch]) -> Batch:
+    """Interleave batches by place. The events of one place must all be in one of them."""
+    filled = [batch for batch in batches if len(batch)]
+    rejects = [reject for batch in batches for reject in batch.rejects]
+    whole = concatenate(filled)
+    if len(filled) > 1:
+        whole = whole.take(np.argsort(whole.place, kind="stable"))
+    whole.rejects = sorted(rejects, key=lambda reject: reject.place)
+    return whole
+
+
+@kernel
+def _renumber(coin: Ints, new_plus_one: Ints, used: Ints) -> int:
+    """Number the coins again by first appearance, and list their old numbers in `used`."""
+    count = 0
+    for i in range(len(coin)):
+        old = coin[i]
+        if not new_plus_one[old]:
+            used[count] = old
+            count += 1
+            new_plus_one[old] = count
+        coin[i] = new_plus_one[old] - 1
+    return count

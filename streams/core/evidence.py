@@ -1,0 +1,116 @@
+"""The safe interval: a confidence sequence, valid however often it is looked at.
+
+The evidence against a bias p is m(h, t) / (p^h (1-p)^t), where m averages the likelihood
+over two Betas. It is a martingale when p is true, so by Ville's inequality it reaches
+1/risk with a chance of at most risk. The safe interval is every p where it is lower.
+
+Counts reach 10^15, where log-likelihoods lose all their digits to cancellation. So each is
+taken relative to the maximised log-likelihood, which is removed analytically.
+"""
+
+import math
+
+from streams.core.native import rare_step, step
+
+_JEFFREYS = 0.5
+_MAX_STRENGTH = 1e12
+_STIRLING_FROM = 15.0
+_NEWTON_STEPS = 100
+_NEWTON_TOLERANCE = 1e-8  # Of a step, relative to the half-width; the error is its square.
+
+
+def tuned_beta(target: float, tolerance: float) -> tuple[float, float]:
+    """The Beta with this mean and standard deviation, or Jeffreys' where there is none."""
+    spare_variance = target * (1 - target) - tolerance**2
+    if tolerance**2 == 0 or spare_variance <= 0:
+        return _JEFFREYS, _JEFFREYS
+    strength = min(spare_variance / tolerance**2, _MAX_STRENGTH)
+    return strength * target, strength * (1 - target)
+
+
+@rare_step
+def safe_interval(
+    heads: float, tails: float, a: float, b: float, risk: float
+) -> tuple[float, float]:
+    """The interval's ends, where Beta(a, b) comes from `tuned_beta`."""
+    if heads + tails == 0:
+        return 0.0, 1.0
+    limit = -math.log(risk) - log_mixture(heads, tails, a, b)
+    low = _lowest_log_odds(heads, tails, limit)
+    return expit(low), expit(-_lowest_log_odds(tails, heads, limit))
+
+
+@rare_step
+def log_mixture(heads: float, tails: float, a: float, b: float) -> float:
+    """log m(h, t), less the maximised log-likelihood."""
+    tuned = log_marginal(heads, tails, a, b)
+    broad = log_marginal(heads, tails, _JEFFREYS, _JEFFREYS)
+    return max(tuned, broad) + math.log1p(math.exp(-abs(tuned - broad))) - math.log(2)
+
+
+@rare_step
+def log_marginal(heads: float, tails: float, a: float, b: float) -> float:
+    """log B(a+h, b+t) - log B(a, b), less the maximised log-likelihood."""
+    total = a + b + heads + tails
+    p, q = (a + heads) / total, (b + tails) / total
+    widths = _log_width(a + heads, b + tails) - _log_width(a, b)
+    return widths - shortfall(a, b, p, q) - shortfall(heads, tails, p, q)
+
+
+@rare_step
+def shortfall(heads: float, tails: float, p: float, q: float) -> float:
+    """How far the log-likelihood at p = 1 - q lies below its maximum."""
+    flips = heads + tails
+    return _deviance(heads, flips * p) + _deviance(tails, flips * q)
+
+
+@step
+def expit(log_odds: float) -> float:
+    return 1 / (1 + math.exp(-log_odds))
+
+
+@step
+def _deviance(seen: float, expected: float) -> float:
+    """seen log(seen / expected) + expected - seen, without cancellation."""
+    if seen == 0:
+        return expected
+    excess = (expected - seen) / seen
+    return seen * (excess - (math.log1p(excess) if excess > -0.5 else math.log(expected / seen)))
+
+
+@rare_step
+def _log_width(a: float, b: float) -> float:
+    """log B(a, b), less a log(a / (a+b)) + b log(b / (a+b))."""
+    errors = _stirling_error(a) + _stirling_error(b) - _stirling_error(a + b)
+    return 0.5 * math.log(2 * math.pi * (1 / a + 1 / b)) + errors
+
+
+@rare_step
+def _stirling_error(x: float) -> float:
+    """log Γ(x), less (x - 1/2) log x - x + log(2π) / 2."""
+    if x < _STIRLING_FROM:
+        return math.lgamma(x) - (x - 0.5) * math.log(x) + x - 0.5 * math.log(2 * math.pi)
+    y = 1 / (x * x)
+    return (1 / 12 - y * (1 / 360 - y * (1 / 1260 - y * (1 / 1680 - y / 1188)))) / x
+
+
+@rare_step
+def _lowest_log_odds(heads: float, tails: float, limit: float) -> float:
+    """Where, below the best fit, the shortfall equals `limit`.
+
+    The shortfall is convex in the log-odds, so Newton's method converges from either side.
+    """
+    if heads == 0:
+        return -math.inf
+    if tails == 0:
+        return -math.log(math.expm1(limit / heads))
+    half_width = math.sqrt(2 * limit * (1 / heads + 1 / tails))
+    log_odds = math.log(heads / tails) - half_width
+    for _ in range(_NEWTON_STEPS):
+        odds = math.exp(log_odds)
+        p, q = odds / (1 + odds), 1 / (1 + odds)
+        move = (shortfall(heads, tails, p, q) - limit) / (heads * q - tails * p)
+        log_odds += move
+        if abs(move) < _NEWTON_TOLERANCE * half_width + 1e-14:
+            break
+    return log_odds

@@ -1,0 +1,91 @@
+"""A table on its way to a store: apply batches, take a checkpoint, confirm that it is stored."""
+
+import hashlib
+from typing import NamedTuple
+
+import numpy as np
+
+from streams.core.batch import Batch
+from streams.core.figures import Figures, Summaries, compute_figures
+from streams.core.native import Ints, grown
+from streams.core.row import Rows, copy_rows
+from streams.core.spans import Spans
+from streams.core.standards import Standards
+from streams.core.summary import SCHEMA
+from streams.core.table import Applied, Table
+from streams.core.view import View
+
+
+class Checkpoint(NamedTuple):
+    """All that has changed in a table. It is stored whole or not at all."""
+
+    numbers: Ints
+    rows: Rows
+    summaries: Summaries
+    seen: list[tuple[bytes, int, bytes | None]]
+    """Coin, boot and set of `seq`; None for a set to delete."""
+    version: int
+    flips: int
+    duplicates: int
+
+
+class Ledger:
+    def __init__(self, standards: Standards, max_coins: int) -> None:
+        self.table = Table(max_coins)
+        self.view = View(self.table.names, standards.all)
+        self.version = 0
+        self._standards = standards
+        self._standard_of_row = np.zeros(0, np.int64)
+        self._matched = 0
+        self._flips = self._duplicates = 0
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes when the same rows would give other summaries."""
+        settings = SCHEMA, self._standards.patterns, self._standards.all
+        return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
+
+    def apply(self, batch: Batch, now_ms: int) -> Applied:
+        applied = self.table.apply(batch, now_ms)
+        self._flips += applied.flips
+        self._duplicates += len(applied.duplicates)
+        return applied
+
+    def checkpoint(self, now_ms: int) -> Checkpoint:
+        """Take what has changed. If it then cannot be stored, this ledger is of no more use."""
+        numbers = self.table.take_dirty()
+        self.version = max(now_ms, self.version + 1)
+        self.table.rows["version"][numbers] = self.version
+        rows, names = copy_rows(self.table.rows, numbers), self.table.names.spans
+        summaries = Summaries(names.take(numbers), self._figures(rows, numbers), self._standards.all)
+        seen = [(names.get(n) or b"", *change) for n, *change in self.table.seen.take_changes()]
+        counted, self._flips, self._duplicates = (self._flips, self._duplicates), 0, 0
+        return Checkpoint(numbers, rows, summaries, seen, self.version, *counted)  # type: ignore[arg-type]
+
+    def confirm(self, checkpoint: Checkpoint) -> None:
+        """Show a checkpoint, now that it is stored."""
+        self.view.update(checkpoint.numbers, checkpoint.summaries.figures)
+
+    def resume(self, version: int, fingerprint: str, seen: list[tuple[bytes, int, bytes]]) -> bool:
+        """Finish a restore, once the table has its rows.
+
+        Return whether the settings have changed, so that every summary is due again.
+        """
+        self.version = version
+        owners = self.table.names.find(Spans.of([coin for coin, _, _ in seen])).tolist()
+        self.table.seen.restore([(n, *entry[1:]) for n, entry in zip(owners, seen, strict=True)])
+        if fingerprint != self.fingerprint:
+            self.table.touch_all()
+            return len(self.table) > 0
+        numbers = np.arange(len(self.table))
+        self.view.update(numbers, self._figures(self.table.rows, numbers))
+        return False
+
+    def _figures(self, rows: Rows, numbers: Ints) -> Figures:
+        self._standard_of_row = grown(self._standard_of_row, len(self.table))
+        new = slice(self._matched, len(self.table))
+        if len(self._standards.all) > 1 and new.start < new.stop:
+            coins = map(bytes.decode, self.table.names.spans.take(new).tolist())
+            self._standard_of_row[new] = list(map(self._standards.number_for, coins))
+        self._matched = new.stop
+        return compute_figures(rows, self._standard_of_row[numbers], self._standards.all)

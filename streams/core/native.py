@@ -1,0 +1,117 @@
+"""How kernels are compiled, and the few machine operations that numba lacks."""
+
+import hashlib
+import os
+from collections.abc import Callable
+from functools import cache
+from pathlib import Path
+from typing import Any, TypeVar, cast
+
+import numba
+import numpy as np
+import platformdirs
+from llvmlite import ir
+from numba.core import cgutils, types
+from numba.extending import intrinsic, register_jitable
+from numpy.typing import NDArray
+
+Bytes = NDArray[np.uint8]
+Ints = NDArray[np.int64]
+Floats = NDArray[np.float64]
+Flags = NDArray[np.bool_]
+Function = TypeVar("Function", bound=Callable[..., Any])
+
+# Kernels allocate nothing, so they run without reference counting, which otherwise
+# dominates any loop that hands an array to a helper.
+_OPTIONS = {"_nrt": False, "error_model": "numpy"}
+_WORD = ir.IntType(64)
+
+
+@cache
+def _cache_folder(package: Path) -> str:
+    """Name a cache after all that a kernel in this package can have been compiled from.
+
+    numba itself notices a change only to the file that a kernel stands in, not to the
+    steps and constants that it takes from other files, nor to the bounds-check setting.
+    """
+    digest = hashlib.sha256(repr(numba.config.BOUNDSCHECK).encode())
+    for path in sorted({*package.glob("*.py"), *Path(__file__).parent.glob("*.py")}):
+        digest.update(path.read_bytes())
+    root = os.environ.get("NUMBA_CACHE_DIR") or platformdirs.user_cache_dir("flipstream")
+    return str(Path(root, "kernels", digest.hexdigest()[:16]))
+
+
+def kernel(function: Function) -> Function:
+    """Compile a loop that Python calls. It is cached on disk and releases the GIL."""
+    others = numba.config.CACHE_DIR
+    numba.config.CACHE_DIR = _cache_folder(Path(function.__code__.co_filename).parent)
+    try:
+        return cast(Function, numba.njit(cache=True, nogil=True, **_OPTIONS)(function))
+    finally:
+        numba.config.CACHE_DIR = others
+
+
+def step(function: Function) -> Function:
+    """Make a function part of each kernel that calls it."""
+    return cast(Function, register_jitable(forceinline=True, **_OPTIONS)(function))
+
+
+def rare_step(function: Function) -> Function:
+    """Make a function callable from kernels, but keep it out of their hot loops."""
+    return cast(Function, register_jitable(**_OPTIONS)(function))
+
+
+def operation(signature: Callable[..., Any]) -> Callable[[Callable[..., Any]], Any]:
+    """Turn an LLVM code generator of two arguments into a function for kernels."""
+
+    def define(generate: Callable[..., Any]) -> Any:
+        return intrinsic(lambda _, first, second: (signature(first, second), generate))
+
+    return define
+
+
+def _address(context: Any, builder: Any, signature: Any, arguments: Any, size: int) -> Any:
+    array = context.make_array(signature.args[0])(context, builder, arguments[0])
+    if context.enable_boundscheck:
+        for at in (arguments[1], builder.add(arguments[1], _WORD(size - 1))):
+            cgutils.do_boundscheck(context, builder, at, array.nitems)
+    return builder.gep(array.data, [arguments[1]])
+
+
+@operation(lambda data, at: types.int64(data, types.int64))
+def byte_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """`data[at]`, without the test for a negative index."""
+    return builder.zext(builder.load(_address(context, builder, signature, arguments, 1)), _WORD)
+
+
+@operation(lambda data, at: types.uint64(data, types.int64))
+def word_at(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The eight bytes from `data[at]`, the first of them lowest."""
+    address = _address(context, builder, signature, arguments, 8)
+    return builder.load(builder.bitcast(address, _WORD.as_pointer()), align=1)
+
+
+@operation(lambda a, b: types.uint64(types.uint64, types.uint64))
+def folded_product(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    """The two halves of the 128-bit product, combined by exclusive or."""
+    wide = ir.IntType(128)
+    product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
+    high = builder.lshr(product, wide(64))
+    return builder.xor(builder.trunc(product, _WORD), builder.trunc(high, _WORD))
+
+
+@step
+def first_bytes(word: np.uint64, count: int) -> np.uint64:
+    """Keep the first `count` bytes of a word: none if negative, all from eight."""
+    if count >= 8:
+        return word
+    return word & ((np.uint64(1) << np.uint64(8 * max(count, 0))) - np.uint64(1))
+
+
+def grown(array: NDArray[Any], size: int) -> NDArray[Any]:
+    """The array itself if it has `size` items, or else a longer copy that ends in zeros."""
+    if size <= len(array):
+        return array
+    longer = np.zeros(max(size, 2 * len(array)), array.dtype)
+    longer.view(np.uint8)[: array.nbytes] = array.view(np.uint8)
+    return longer

@@ -1,0 +1,1 @@
+"""The processor on Kafka. Only this package imports Faust and aiokafka."""

@@ -1,0 +1,214 @@
+"""The second stage: a Faust agent that feeds each shard it owns, and commits them.
+
+Faust gives the group, the assignment and the delivery. State and offsets are the shards' own.
+"""
+
+import asyncio
+import logging
+import time
+from collections import defaultdict, deque
+from collections.abc import Coroutine
+from typing import Any
+
+import faust
+from aiokafka import errors
+from aiokafka.admin import RecordsToDelete
+
+from streams.core.view import View
+from streams.kafka.cluster import (
+    HEARTBEAT_SECONDS,
+    METADATA_AGE_SECONDS,
+    REQUEST_TIMEOUT_SECONDS,
+    SESSION_TIMEOUT_SECONDS,
+    Cluster,
+)
+from streams.kafka.shard import Shard
+from streams.kafka.topics import Topics
+from streams.metrics import Metrics
+from streams.supervisor import Doubt, Watch
+
+log = logging.getLogger(__name__)
+
+_QUEUED_CHUNKS = 64
+_PURGE_SECONDS = 10
+_STUCK_SECONDS = 30
+_COSTLY_ROWS = 5000
+"""A commit of more rows is made by itself, and counting gets a turn after it."""
+_COUNTING_TO_COMMITTING = 2
+
+
+class _App(faust.App):  # type: ignore[misc]
+    logger = logging.getLogger("faust.app")
+
+    async def on_first_start(self) -> None:
+        """Make no data folder: there are no Faust tables to keep in it."""
+
+
+class Agent:
+    def __init__(self, cluster: Cluster, topics: Topics, metrics: Metrics, watch: Watch) -> None:
+        self._cluster, self._topics, self._metrics, self._watch = cluster, topics, metrics, watch
+        self._shards: dict[int, Shard] = {}
+        self._openings: dict[int, asyncio.Task[None]] = {}
+        self._is_active = False
+        self._generation = -1
+        self._unacked: dict[int, deque[Any]] = defaultdict(deque)
+        self._ends: dict[int, int] = {}
+        self._took_at: dict[int, float] = {}
+        self._app = self._build_app()
+
+    def _build_app(self) -> Any:
+        settings = self._cluster.settings
+        app = _App(
+            f"{settings.app_id}-shards",
+            broker=[f"kafka://{address}" for address in str(settings.broker).split(",")],
+            broker_client_id=settings.app_id,
+            broker_request_timeout=REQUEST_TIMEOUT_SECONDS,
+            broker_session_timeout=SESSION_TIMEOUT_SECONDS,
+            broker_heartbeat_interval=HEARTBEAT_SECONDS,
+            broker_commit_interval=1,
+            consumer_metadata_max_age_ms=METADATA_AGE_SECONDS * 1000,
+            key_serializer="raw",
+            value_serializer="raw",
+            stream_buffer_maxsize=_QUEUED_CHUNKS,
+            stream_recovery_delay=0,
+            stream_wait_empty=False,
+            topic_allow_declare=False,
+            topic_disable_leader=True,
+            web_enabled=False,
+        )
+
+        # Faust would swallow an error in any of these, and carry on or hang.
+        async def count(stream: Any) -> None:
+            await self._watch.guard(self._count(stream))
+
+        async def assigned(app: Any, partitions: set[Any], **_: Any) -> None:
+            await self._watch.guard(self._assign({tp.partition for tp in partitions}))
+
+        async def revoked(app: Any, partitions: set[Any], **_: Any) -> None:
+            await self._watch.guard(self._revoke())
+
+        app.agent(app.topic(self._topics.routed.name, value_type=bytes), name="count")(count)
+        app.on_partitions_assigned.connect(assigned)
+        app.on_partitions_revoked.connect(revoked)
+        return app
+
+    def loops(self) -> list[Coroutine[Any, Any, None]]:
+        return [self._commit_forever(), self._check_forever(), self._purge_forever()]
+
+    async def start(self) -> None:
+        await self._app.start()
+
+    async def stop(self) -> None:
+        await self._revoke()
+        await self._app.stop()
+
+    @property
+    def is_ready(self) -> bool:
+        return self._is_active and len(self._open_shards()) == len(self._shards)
+
+    def views(self) -> dict[int, View]:
+        return {shard.number: shard.ledger.view for shard in self._open_shards()}
+
+    def lag(self) -> int:
+        """Events routed to our shards and not yet committed, estimated from their chunks."""
+        return round(
+            sum(
+                (max(self._ends.get(shard.number, 0), shard.next_offset) - shard.stored_offset)
+                * shard.events_per_chunk
+                for shard in self._open_shards()
+            )
+        )
+
+    def _open_shards(self) -> list[Shard]:
+        return [shard for n, shard in self._shards.items() if self._openings[n].done()]
+
+    async def _count(self, stream: Any) -> None:
+        async for event in stream.noack().events():
+            number = event.message.partition
+            while (opening := self._openings.get(number)) and not opening.done():
+                await asyncio.wait([opening])
+            # A chunk passed over here comes again, as the group's offset is not past it.
+            if self._is_active and number in self._shards:
+                self._shards[number].take(event.message.offset, event.value)
+                event.value = event.message.value = None  # It is kept only to be acknowledged.
+                self._unacked[number].append(event)
+                self._took_at[number] = time.monotonic()
+
+    async def _assign(self, numbers: set[int]) -> None:
+        # A shard handed straight back has had no other owner, so its memory still holds.
+        generation, previous = self._app.consumer_generation_id, self._generation
+        kept = numbers if generation == previous + 1 else set()
+        self._generation = generation
+        leaving = [(self._shards.pop(n), self._openings.pop(n)) for n in self._shards.keys() - kept]
+        for number in numbers - self._shards.keys():
+            shard = self._shards[number] = Shard(number, self._cluster, self._topics, self._metrics)
+            self._openings[number] = self._watch.start(shard.open())
+        self._ends, self._took_at = {}, dict.fromkeys(numbers, time.monotonic())
+        self._is_active = True
+        log.info("this worker owns %d of %d shards", len(numbers), self._topics.shards)
+        for _, opening in leaving:
+            opening.cancel()
+        await asyncio.gather(*(shard.close() for shard, _ in leaving))
+
+    async def _revoke(self) -> None:
+        """Commit now, as any later commit might find a new owner's fence."""
+        self._is_active = False
+        self._unacked.clear()
+        await asyncio.gather(*(shard.commit() for shard in self._open_shards()))
+
+    async def _commit(self, shard: Shard) -> None:
+        await shard.commit()
+        # Only what is stored is acknowledged, so the group's offset never passes the shard's.
+        unacked = self._unacked[shard.number]
+        while unacked and unacked[0].message.offset < shard.stored_offset:
+            unacked.popleft().ack()
+
+    async def _commit_forever(self) -> None:
+        while True:
+            due = time.monotonic() + self._cluster.settings.commit_interval
+            commits = []
+            for shard in self._open_shards():
+                if self._is_active and self._shards.get(shard.number) is shard:
+                    commits.append(self._watch.start(self._commit(shard)))
+                    if shard.ledger.table.dirty_count() > _COSTLY_ROWS:
+                        await self._give_way(commits[-1])
+            if commits:
+                await asyncio.wait(commits)
+            await asyncio.sleep(due - time.monotonic())
+
+    async def _give_way(self, commit: asyncio.Task[None]) -> None:
+        """Wait for a costly commit. Then leave the CPU to counting, while there is any to do."""
+        began = time.monotonic()
+        await commit
+        until = time.monotonic() + (time.monotonic() - began) * _COUNTING_TO_COMMITTING
+        while (now := time.monotonic()) < until and now - max(self._took_at.values(), default=0) < 0.5:
+            await asyncio.sleep(0.05)
+
+    async def _check_forever(self) -> None:
+        """Learn how far the routed topic has grown, and notice if Faust has stopped delivering."""
+        while True:
+            await asyncio.sleep(0.5)
+            if self._app.crashed:
+                raise Doubt(f"Faust has crashed: {self._app.crash_reason!r}")
+            shards = self._open_shards()
+            ends = await self._cluster.ends([shard.routed for shard in shards])
+            now = time.monotonic()
+            for shard in shards:
+                self._ends[shard.number] = ends[shard.routed]
+                if not self.is_ready or shard.next_offset >= ends[shard.routed]:
+                    self._took_at[shard.number] = max(self._took_at.get(shard.number, 0), now - 1)
+                elif now - self._took_at.get(shard.number, now) > _STUCK_SECONDS:
+                    raise Doubt(f"shard {shard.number} is stuck at chunk {shard.next_offset}")
+
+    async def _purge_forever(self) -> None:
+        purged: dict[Any, int] = {}
+        while True:
+            await asyncio.sleep(_PURGE_SECONDS)
+            stored = {shard.routed: shard.stored_offset for shard in self._open_shards()}
+            due = {tp: RecordsToDelete(at) for tp, at in stored.items() if at > purged.get(tp, 0)}
+            try:
+                if due:
+                    await self._cluster.admin.delete_records(due)
+                purged |= stored
+            except errors.KafkaError as error:
+                log.warning("cannot purge %s: %s", self._topics.routed.name, error)

@@ -1,0 +1,63 @@
+"""How far a shard has got in each source, so that it can drop what a router repeats."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from streams.core.batch import Batch
+from streams.kafka.chunks import Envelope, Run
+
+
+class Mark(NamedTuple):
+    """The first position in one input partition that a shard has not seen."""
+
+    topic_id: bytes
+    partition: int
+    of_rejects: bool
+    """Rejects travel in chunks of their own, so they have a mark of their own."""
+    offset: int
+    index_in_record: int
+
+
+class Marks:
+    def __init__(self, stored: list[Mark]) -> None:
+        self._positions = {mark[:3]: mark[3:] for mark in stored}
+
+    def stored(self) -> list[Mark]:
+        return [Mark(*source, *position) for source, position in self._positions.items()]
+
+    def unseen(self, batch: Batch, envelope: Envelope) -> Batch:
+        """The part of a chunk that is new. The marks move past it."""
+        rejects = [
+            reject
+            for reject in batch.rejects
+            if self._pass(envelope.run_at(reject.place), True, reject.place, reject.index)
+        ]
+        starts = batch.place.searchsorted([run.first_place for run in envelope.runs]).tolist()
+        is_new = None
+        for run, start, stop in zip(envelope.runs, starts, [*starts[1:], len(batch)], strict=True):
+            if start == stop:
+                continue
+            offset, index = self._positions.get((run.topic_id, run.partition, False), (0, 0))
+            place = offset - run.offset_at(0)
+            if _position(batch, start) < (place, index):
+                is_new = np.ones(len(batch), np.bool_) if is_new is None else is_new
+                places, indexes = batch.place[start:stop], batch.column("index")[start:stop]
+                is_new[start:stop] = (places > place) | ((places == place) & (indexes >= index))
+            self._pass(run, False, *_position(batch, stop - 1))
+        if is_new is not None:
+            batch = batch.take(is_new)
+        batch.rejects = rejects
+        return batch
+
+    def _pass(self, run: Run, of_rejects: bool, place: int, index: int) -> bool:
+        """Move a mark past this position, unless it is past already. Say whether it moved."""
+        source, following = (run.topic_id, run.partition, of_rejects), (run.offset_at(place), index + 1)
+        if following <= self._positions.get(source, (0, 0)):
+            return False
+        self._positions[source] = following
+        return True
+
+
+def _position(batch: Batch, event: int) -> tuple[int, int]:
+    return int(batch.place[event]), int(batch.index[event]) if len(batch.index) else 0

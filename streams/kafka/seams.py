@@ -1,0 +1,115 @@
+"""Every use of a private name in aiokafka. tests/kafka/test_seams.py holds each to account."""
+
+from collections.abc import Iterator
+from functools import partial
+from typing import Any
+
+import aiokafka
+from aiokafka.admin import AIOKafkaAdminClient
+from aiokafka.consumer import fetcher
+from aiokafka.protocol import types
+from aiokafka.protocol.api import Request, RequestStruct, Response
+from aiokafka.protocol.metadata import MetadataRequest
+
+from streams.kafka.records import read_fetch
+
+
+def raw_consumer(**options: Any) -> aiokafka.AIOKafkaConsumer:
+    """A `read_committed` consumer whose `getmany` gives one Fetch for each partition."""
+    fetcher.MemoryRecords, fetcher.PartitionRecords = _KeptBytes, _WholeFetch
+    return aiokafka.AIOKafkaConsumer(
+        value_deserializer=_keep_whole,
+        isolation_level="read_committed",
+        enable_auto_commit=False,
+        **options,
+    )
+
+
+def _keep_whole(value: bytes) -> None:
+    """Marks the consumers that are ours. All others behave as before."""
+
+
+class _KeptBytes(fetcher.MemoryRecords):  # type: ignore[misc]
+    def __init__(self, raw: bytes) -> None:
+        super().__init__(raw)
+        self.raw = raw
+
+
+class _WholeFetch(fetcher.PartitionRecords):  # type: ignore[misc]
+    next_fetch_offset: int
+
+    def _unpack_records(self) -> Iterator[Any]:
+        if self._value_deserializer is not _keep_whole:
+            yield from super()._unpack_records()
+            return
+        fetch = read_fetch(self._records.raw, self.next_fetch_offset, self._aborted_transactions)
+        self.next_fetch_offset = fetch.next_offset
+        yield fetch
+
+
+def forbid_automatic_topics() -> None:
+    """aiokafka has the broker create any topic it asks about, with the wrong settings."""
+    aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+
+
+class _Uuid:
+    @staticmethod
+    def encode(value: bytes) -> bytes:
+        return value
+
+    @staticmethod
+    def decode(data: Any) -> Any:
+        return data.read(16)
+
+
+_TEXT, _TAGS = types.CompactString("utf-8"), ("tags", types.TaggedFields)
+_NODES = types.CompactArray(types.Int32)
+
+
+class _MetadataResponse(Response):  # type: ignore[misc]
+    API_KEY, API_VERSION = 3, 10
+    SCHEMA = types.Schema(
+        ("throttle_time_ms", types.Int32),
+        ("brokers", types.CompactArray(
+            ("node_id", types.Int32), ("host", _TEXT), ("port", types.Int32), ("rack", _TEXT),
+            _TAGS)),
+        ("cluster_id", _TEXT),
+        ("controller_id", types.Int32),
+        ("topics", types.CompactArray(
+            ("error_code", types.Int16), ("name", _TEXT), ("topic_id", _Uuid),
+            ("is_internal", types.Boolean),
+            ("partitions", types.CompactArray(
+                ("error_code", types.Int16), ("partition", types.Int32), ("leader", types.Int32),
+                ("leader_epoch", types.Int32), ("replicas", _NODES), ("isr", _NODES),
+                ("offline_replicas", _NODES), _TAGS)),
+            ("authorized_operations", types.Int32), _TAGS)),
+        ("authorized_operations", types.Int32),
+        _TAGS,
+    )  # fmt: skip
+
+
+class _MetadataStruct(RequestStruct):  # type: ignore[misc]
+    API_KEY, API_VERSION, FLEXIBLE_VERSION, RESPONSE_TYPE = 3, 10, True, _MetadataResponse
+    SCHEMA = types.Schema(
+        ("topics", types.CompactArray(("topic_id", _Uuid), ("name", _TEXT), _TAGS)),
+        ("allow_auto_topic_creation", types.Boolean),
+        ("include_cluster_authorized_operations", types.Boolean),
+        ("include_topic_authorized_operations", types.Boolean),
+        _TAGS,
+    )
+
+
+class _Metadata(Request[_MetadataStruct]):  # type: ignore[misc]
+    API_KEY = 3
+
+    def __init__(self, topics: list[str]) -> None:
+        self._topics = topics
+
+    def build(self, struct: type[_MetadataStruct]) -> _MetadataStruct:
+        return struct([(bytes(16), name, {}) for name in self._topics], False, False, False, {})
+
+
+async def describe_topics(admin: AIOKafkaAdminClient, topics: list[str]) -> list[tuple[Any, ...]]:
+    """Metadata version 10, the first with topic ids. aiokafka's own stops at 5."""
+    response = await admin._send_request(_Metadata(topics))
+    return list(response.topics)

@@ -1,0 +1,118 @@
+"""The five topics of an application: made where missing, and checked."""
+
+import asyncio
+import logging
+from typing import NamedTuple
+
+from aiokafka import errors
+from aiokafka.admin import NewTopic
+
+from streams.core.errors import FlipstreamError, SettingError
+from streams.kafka.cluster import MAX_RECORD_BYTES, REQUEST_TIMEOUT_SECONDS, Cluster, Topic
+from streams.settings import Settings
+
+log = logging.getLogger(__name__)
+
+DEFAULT_SHARDS = 12
+
+# The active segment is never compacted, and a purge frees only whole segments.
+_SMALL_SEGMENTS = {"segment.bytes": str(64 << 20), "segment.ms": str(600_000)}
+_KEPT = {"cleanup.policy": "delete", "retention.ms": "-1", "retention.bytes": "-1"}
+_COMPACTED = {"cleanup.policy": "compact"} | _SMALL_SEGMENTS
+CONFIGS = {
+    "input": {"cleanup.policy": "delete"},
+    "routed": _KEPT | _SMALL_SEGMENTS,
+    "state": _COMPACTED,
+    "summaries": _COMPACTED,
+    "rejects": _KEPT,
+}
+
+
+class Topics(NamedTuple):
+    input: Topic
+    routed: Topic
+    state: Topic
+    summaries: Topic
+    rejects: Topic
+
+    @property
+    def shards(self) -> int:
+        return self.state.partitions
+
+
+def topic_names(settings: Settings) -> dict[str, str]:
+    names = {role: f"{settings.app_id}-{role}" for role in Topics._fields}
+    names |= {"input": settings.input_topic, "summaries": settings.summaries_topic}
+    if len(set(names.values())) < len(names):
+        raise SettingError(
+            f"the topics {', '.join(names.values())} must all differ; "
+            "change --input-topic or --output-topic"
+        )
+    return names
+
+
+async def prepare(cluster: Cluster) -> Topics:
+    names = topic_names(cluster.settings)
+    found = await cluster.topics(names["state"], names["routed"])
+    shards = next((topic.partitions for topic in found.values()), None)
+    topics = Topics(**await ensure(cluster, names, shards))
+    _check_partitions(topics, cluster.settings.shards)
+    configs = await cluster.configs(*names.values())
+    for role, name in names.items():
+        _check_config(role, name, configs[name])
+    return topics
+
+
+async def ensure(
+    cluster: Cluster, names: dict[str, str], shards: int | None = None
+) -> dict[str, Topic]:
+    """The topics with these roles and names, created if need be."""
+    shards = shards or cluster.settings.shards or DEFAULT_SHARDS
+    found = await cluster.topics(*names.values())
+    missing = [
+        NewTopic(name, 1 if role == "rejects" else shards, -1, {}, CONFIGS[role])
+        for role, name in names.items()
+        if name not in found
+    ]
+    if missing:
+        for name, code, message in (await cluster.admin.create_topics(missing)).topic_errors:
+            if code not in (0, errors.TopicAlreadyExistsError.errno):
+                raise FlipstreamError(
+                    f"cannot create the topic {name} ({message or errors.for_code(code).message}); "
+                    "create it as docs/kafka.md describes"
+                )
+    async with asyncio.timeout(REQUEST_TIMEOUT_SECONDS):
+        while len(found) < len(names):  # Brokers hear of a new topic after its creator does.
+            await asyncio.sleep(0.05)
+            found = await cluster.topics(*names.values())
+    return {role: found[name] for role, name in names.items()}
+
+
+def _check_partitions(topics: Topics, wanted: int | None) -> None:
+    if topics.routed.partitions != topics.shards:
+        raise FlipstreamError(
+            f"{topics.routed.name} has {topics.routed.partitions} partitions but "
+            f"{topics.state.name} has {topics.shards}, so coins would be parted from their "
+            f"counts; stop every worker and delete {topics.routed.name}, which is then made anew"
+        )
+    if wanted not in (None, topics.shards):
+        raise SettingError(
+            f"--shards is {wanted}, but this application was created with {topics.shards}; "
+            "leave it out, or start a new application with --app-id"
+        )
+
+
+def _check_config(role: str, name: str, config: dict[str, str]) -> None:
+    wanted = CONFIGS[role]["cleanup.policy"]
+    policy = config.get("cleanup.policy", wanted)
+    if policy != wanted:
+        problem = f"the topic {name} has cleanup.policy={policy}"
+        if role == "summaries":
+            log.warning("%s, so quiet coins will drop out of it; set it to compact", problem)
+        else:
+            raise FlipstreamError(f"{problem}, which would lose flips; set it to {wanted}")
+    if role != "input" and int(config.get("max.message.bytes", MAX_RECORD_BYTES)) < MAX_RECORD_BYTES:
+        raise FlipstreamError(
+            f"the topic {name} has max.message.bytes={config['max.message.bytes']}; "
+            f"raise it to {MAX_RECORD_BYTES} or more"
+        )

@@ -1,0 +1,68 @@
+"""One worker of a cluster: a router and an agent, behind HTTP."""
+
+import asyncio
+import logging
+
+from streams.core.view import View
+from streams.kafka import topics
+from streams.kafka.agent import Agent
+from streams.kafka.cluster import Cluster, Unreachable
+from streams.kafka.router import Router
+from streams.kafka.warmup import warm_up
+from streams.metrics import Metrics
+from streams.settings import Settings
+from streams.supervisor import Doubt, Life
+from streams.web.server import serve
+
+log = logging.getLogger(__name__)
+
+
+class Worker:
+    def __init__(self, settings: Settings, life: Life) -> None:
+        self.settings = settings
+        self.metrics = Metrics(self, settings.metrics_coins, life.restarts)
+        self._life = life
+        self._router: Router | None = None
+        self._agent: Agent | None = None
+
+    @property
+    def problem(self) -> str | None:
+        if not (self._router and self._agent):
+            return "connecting to Kafka"
+        if not (self._router.is_assigned and self._agent.is_ready):
+            return "taking over shards"
+        return None
+
+    def views(self) -> dict[int, View]:
+        return self._agent.views() if self._agent else {}
+
+    def lag(self) -> int:
+        return self._router.lag() + self._agent.lag() if self._router and self._agent else 0
+
+    async def run(self) -> None:
+        life = self._life
+        async with serve(self, life.listener):
+            await life.back_off()
+            try:
+                async with Cluster.connect(self.settings) as cluster:
+                    await life.watch.guard(self._work(cluster))
+            except Unreachable as error:
+                if life.restarts:
+                    raise Doubt(str(error)) from None
+                raise
+
+    async def _work(self, cluster: Cluster) -> None:
+        life, watch = self._life, self._life.watch
+        found = await topics.prepare(cluster)
+        # Compiling later would keep the groups waiting past their session timeout.
+        await asyncio.to_thread(warm_up, self.settings.standards)
+        self._router = Router(cluster, found, self.metrics)
+        self._agent = Agent(cluster, found, self.metrics, watch)
+        routing = watch.start(self._router.run(life.stopping))
+        loops = [watch.start(loop) for loop in self._agent.loops()]
+        await self._agent.start()
+        life.announce()
+        await routing
+        for loop in loops:
+            loop.cancel()
+        await self._agent.stop()

@@ -1,0 +1,126 @@
+"""Prometheus metrics. Gauges are read from stored summaries at each scrape, so no flip pays."""
+
+import collections
+from collections.abc import Iterator
+from typing import Protocol
+
+import numpy as np
+from prometheus_client import (
+    CollectorRegistry,
+    Counter,
+    Gauge,
+    Histogram,
+    ProcessCollector,
+    disable_created_metrics,
+)
+from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.registry import Collector
+
+from streams.clock import now_ms
+from streams.core.events import REASONS, Reject
+from streams.core.figures import Summaries
+from streams.core.ledger import Checkpoint
+from streams.core.native import Flags
+from streams.core.summary import BIASED, VERDICTS, Summary
+from streams.core.view import View
+
+_COMMIT_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_COIN_GAUGES = {
+    "mean": "The posterior mean of the coin's bias.",
+    "flips": "Flips counted for the coin.",
+}
+
+
+class Observed(Protocol):
+    def views(self) -> dict[int, View]:
+        """What is stored, for each shard that this process owns."""
+
+    def lag(self) -> int:
+        """Records that have arrived and are not stored yet."""
+
+
+class Metrics(Collector):
+    """Counters count this process's own work, so a shard that moves causes no spike."""
+
+    def __init__(self, observed: Observed, coin_cap: int, restarts: int) -> None:
+        self._observed, self._coin_cap = observed, coin_cap
+        disable_created_metrics()  # type: ignore[no-untyped-call]
+        self.registry = registry = CollectorRegistry()
+
+        def counter(name: str, meaning: str, *labels: str) -> Counter:
+            return Counter(f"flipstream_{name}", meaning, labels, registry=registry)
+
+        self._flips = counter("flips", "Flips counted and stored.")
+        self._duplicates = counter("duplicates", "Events dropped because they had been seen.")
+        self._rejects = counter("rejects", "Events that could not be counted.", "reason")
+        self.expired = counter("expired_records", "Input that was deleted before it was read.")
+        counter("restarts", "Times that the supervisor started the worker again.").inc(restarts)
+        self._commit_seconds = Histogram(
+            "flipstream_commit_seconds",
+            "Time taken to store one checkpoint.",
+            buckets=_COMMIT_BUCKETS,
+            registry=registry,
+        )
+        self._last_commit = Gauge(
+            "flipstream_last_commit_timestamp_seconds",
+            "When a checkpoint was last stored; zero if none has been.",
+            registry=registry,
+        )
+        for reason in REASONS:  # Or else `increase` would miss each reason's first rejects.
+            self._rejects.labels(reason)
+        ProcessCollector(namespace="flipstream", registry=registry)
+        registry.register(self)
+
+    def committed(self, checkpoint: Checkpoint, rejects: list[Reject], seconds: float) -> None:
+        self._flips.inc(checkpoint.flips)
+        self._duplicates.inc(checkpoint.duplicates)
+        for reason, count in collections.Counter(reject.reason for reject in rejects).items():
+            self._rejects.labels(reason).inc(count)
+        self._commit_seconds.observe(seconds)
+        self._last_commit.set_to_current_time()
+
+    def collect(self) -> Iterator[Metric]:
+        shards = [view.summaries() for _, view in sorted(self._observed.views().items())]
+        yield _gauge("shards_owned", "Shards that this worker is counting.", len(shards))
+        yield _gauge("lag_records", "Records that wait to be counted.", self._observed.lag())
+        by_verdict = np.zeros(len(VERDICTS), np.int64)
+        for shard in shards:
+            by_verdict += np.bincount(shard.figures["verdict"], minlength=len(VERDICTS))
+        coins = GaugeMetricFamily("flipstream_coins", "Coins by verdict.", labels=["verdict"])
+        for verdict, count in zip(VERDICTS, by_verdict.tolist(), strict=True):
+            coins.add_metric([verdict], count)
+        yield coins
+        shown = _most_pressing(shards, self._coin_cap)
+        for name, meaning in _COIN_GAUGES.items():
+            family = GaugeMetricFamily(f"flipstream_coin_{name}", meaning, labels=["coin"])
+            for summary in shown:
+                if (value := getattr(summary, name)) is not None:
+                    family.add_metric([summary.coin], value)
+            yield family
+
+
+def _gauge(name: str, meaning: str, value: float) -> Metric:
+    return GaugeMetricFamily(f"flipstream_{name}", meaning, value)
+
+
+def _are_silent(summaries: Summaries, now: int) -> Flags:
+    limits_ms = np.array([standard.silent_after_seconds * 1000 for standard in summaries.standards])
+    figures = summaries.figures
+    silent: Flags = now - figures["last_flip_at"] > limits_ms[figures["standard"]]
+    return silent
+
+
+def _most_pressing(shards: list[Summaries], cap: int) -> list[Summary]:
+    """Alarming coins, then silent ones, then the oldest, so that healthy coins do not churn."""
+    now, candidates = now_ms(), []
+    for shard, summaries in enumerate(shards):
+        is_alarming = summaries.figures["verdict"] >= BIASED
+        urgency = np.where(is_alarming, 0, 2 - _are_silent(summaries, now))
+        for level in range(3):
+            rows = np.flatnonzero(urgency == level)[:cap]
+            candidates.append(np.stack([np.full_like(rows, level), rows, np.full_like(rows, shard)]))
+    if not candidates:
+        return []
+    ranked = np.concatenate(candidates, axis=1)
+    _, rows, owners = ranked[:, np.lexsort(ranked[::-1])[:cap]]
+    return [s for n, shard in enumerate(shards) for s in shard.take(rows[owners == n]).each()]

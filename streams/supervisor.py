@@ -1,0 +1,156 @@
+"""The one way to recover: on any doubt the working process ends, and is started again."""
+
+import asyncio
+import logging
+import multiprocessing
+import os
+import signal
+import socket
+import sys
+import time
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+from typing import Any, NoReturn
+
+from streams.core.errors import FlipstreamError, SettingError
+from streams.settings import Address
+
+log = logging.getLogger(__name__)
+
+STOP_SECONDS = 25
+"""A clean stop that takes longer is cut short, which loses nothing."""
+
+_STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
+_EXIT_HALT, _EXIT_USAGE, _EXIT_DOUBT = 11, 12, 13
+_FINAL_STATUS = {0: 0, _EXIT_HALT: 1, _EXIT_USAGE: 2}
+_FIRST_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.1, 3.0
+_HEALTHY_SECONDS = 30
+
+
+class Doubt(Exception):
+    """What is in memory may no longer agree with what is stored."""
+
+
+class Watch:
+    """Ends the process on the first failure, before anything else can act on stale state."""
+
+    def __init__(self) -> None:
+        self._tasks: set[asyncio.Task[None]] = set()
+
+    def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
+        task = asyncio.create_task(self.guard(work))
+        self._tasks.add(task)
+        task.add_done_callback(self._tasks.discard)
+        return task
+
+    async def guard(self, work: Awaitable[None]) -> None:
+        try:
+            await work
+        except Exception as error:
+            _end(error)
+
+
+class Life:
+    """What one run of the working process is given."""
+
+    def __init__(self, listener: socket.socket, restarts: int, backoff_seconds: float) -> None:
+        self.listener = listener
+        self.restarts = restarts
+        self.watch = Watch()
+        self.stopping = asyncio.Event()
+        self._backoff_seconds = backoff_seconds
+        self._is_working = False
+
+    async def back_off(self) -> None:
+        """Wait here, and not in the supervisor, so that `/readyz` is answered meanwhile."""
+        await asyncio.sleep(self._backoff_seconds)
+
+    def announce(self) -> None:
+        """From now on there is work to finish before stopping."""
+        self._is_working = True
+
+    def stop(self) -> None:
+        if not self._is_working:
+            os._exit(0)
+        self.stopping.set()
+        too_slow = FlipstreamError(f"could not stop within {STOP_SECONDS} s; nothing is lost")
+        asyncio.get_running_loop().call_later(STOP_SECONDS, _end, too_slow)
+
+
+Work = Callable[[Life], Coroutine[Any, Any, None]]
+
+
+def supervise(work: Work, http: Address) -> int:
+    """Run `work` in a child process until it stops cleanly or halts. Return the exit status."""
+    listener = _listen(http)
+    log.info("serving http://%s", Address(http.host, listener.getsockname()[1]))
+    stopping, restarts, backoff = False, 0, 0.0
+
+    def stop(*_: object) -> None:
+        nonlocal stopping
+        stopping = True
+        child.terminate()
+
+    while True:
+        signal.pthread_sigmask(signal.SIG_BLOCK, _STOP_SIGNALS)
+        if stopping:
+            return 0
+        began, life = time.monotonic(), Life(listener, restarts, backoff)
+        child = multiprocessing.get_context("fork").Process(target=_live, args=(work, life))
+        child.start()
+        for number in _STOP_SIGNALS:
+            signal.signal(number, stop)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+        child.join()
+        if child.exitcode in _FINAL_STATUS:
+            return _FINAL_STATUS[child.exitcode]
+        if child.exitcode != _EXIT_DOUBT:
+            log.error("the working process ended with status %s; starting again", child.exitcode)
+            time.sleep(backoff)
+        was_healthy = time.monotonic() - began > _HEALTHY_SECONDS
+        backoff = min(max(0 if was_healthy else 2 * backoff, _FIRST_BACKOFF_SECONDS), _MAX_BACKOFF_SECONDS)
+        restarts += 1
+
+
+def _listen(http: Address) -> socket.socket:
+    """The supervisor holds the port, so that it stays the same across restarts."""
+    family = socket.AF_INET6 if ":" in http.host else socket.AF_INET
+    try:
+        return socket.create_server(http, family=family, backlog=1024)
+    except OSError as error:
+        cause = (error.strerror or str(error)).split(" (while")[0]
+        raise FlipstreamError(
+            f"cannot listen on {http}: {cause}; choose another with --http, "
+            "such as 127.0.0.1:0 for any free port"
+        ) from None
+
+
+def _live(work: Work, life: Life) -> NoReturn:
+    import uvloop
+
+    async def main() -> None:
+        loop, parent = asyncio.get_running_loop(), multiprocessing.parent_process()
+        assert parent
+        loop.add_reader(parent.sentinel, os._exit, 1)  # Never outlive the supervisor.
+        for number in _STOP_SIGNALS:
+            loop.add_signal_handler(number, life.stop)
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
+        await life.watch.guard(work(life))
+        log.info("stopped")
+        os._exit(0)
+
+    uvloop.run(main())
+    raise AssertionError("the process ends inside the loop")
+
+
+def _end(error: Exception) -> NoReturn:
+    if isinstance(error, FlipstreamError):
+        with suppress(OSError):
+            print(f"Error: {error}", file=sys.stderr, flush=True)
+        os._exit(_EXIT_USAGE if isinstance(error, SettingError) else _EXIT_HALT)
+    # Kafka's errors are recognised by name, since the embedded server runs without aiokafka.
+    families = {kind.__name__ for kind in type(error).__mro__}
+    is_foreseen = bool(families & {"Doubt", "KafkaError", "TimeoutError"})
+    cause = str(error) or "a deadline passed" if is_foreseen else repr(error)
+    log.error("starting again from stored state: %s", cause, exc_info=None if is_foreseen else error)
+    os._exit(_EXIT_DOUBT)

@@ -1,0 +1,159 @@
+"""Records to a Batch: by template where one fits, and by the library otherwise."""
+
+from contextlib import suppress
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from streams.core.batch import Batch, merge
+from streams.core.events import Reject
+from streams.core.native import Ints
+from streams.core.spans import Spans
+from streams.wire import syntax
+from streams.wire.columns import judge_columns
+from streams.wire.mapping import Mapping
+from streams.wire.rules import Rules, coin_name, digest
+from streams.wire.templates import Matches, Templates, template_of
+from streams.wire.tokens import NO_MATCH
+
+_FEW_RECORDS = 24
+"""Below this many, the library is quicker than setting up the columns."""
+_SAMPLES = 32
+"""How many unmatched records of one call are studied for a new template."""
+
+
+class Records(NamedTuple):
+    """Values, each with a key that may name its coin and a place that rises."""
+
+    keys: Spans
+    values: Spans
+    places: Ints
+
+    @classmethod
+    def of(cls, values: Spans, key: bytes | None = None, first_place: int = 0) -> "Records":
+        """Consecutive values with one key."""
+        one = Spans.nulls(1) if key is None else Spans.of([key])
+        keys = Spans(one.data, one.start.repeat(values.size), one.stop.repeat(values.size))
+        return cls(keys, values, np.arange(first_place, first_place + values.size))
+
+    @property
+    def size(self) -> int:
+        return len(self.places)
+
+    def take(self, which: NDArray[np.intp] | NDArray[np.bool_] | slice) -> "Records":
+        return Records(self.keys.take(which), self.values.take(which), self.places[which])
+
+
+class Decoder:
+    """Every record becomes events or rejects. The cache never changes which."""
+
+    def __init__(self, mapping: Mapping, *, use_templates: bool = True) -> None:
+        self.rules = Rules(mapping)
+        self._split = syntax.splitter(mapping.events_field)
+        self._templates = Templates() if use_templates else None
+        self._only_coin = None if mapping.coin is None else coin_name(mapping.coin)
+
+    def decode(self, records: Records) -> Batch:
+        if self._only_coin is None:
+            return self._decode(records, may_split=True)
+        named = Records.of(records.values, self._only_coin)._replace(places=records.places)
+        batch = self._decode(named, may_split=True)
+        for reject in batch.rejects:
+            reject.key = records.keys.get(int(records.places.searchsorted(reject.place)))
+        return onto_one_coin(batch, self._only_coin)
+
+    def _decode(self, records: Records, *, may_split: bool) -> Batch:
+        batches: list[Batch] = []
+        if self._templates is not None and records.size >= _FEW_RECORDS:
+            batches, records = self._by_template(records, self._templates)
+        if records.size:
+            batches += self._by_library(records, may_split)
+        return merge(batches)
+
+    def _by_template(self, records: Records, templates: Templates) -> tuple[list[Batch], Records]:
+        """Return batches of what the cache can read, and the records that it cannot."""
+        matches = self._match_and_learn(records, templates)
+        forms = [template.form for template in templates.all]
+        batches, left = [], np.ones(records.size, np.bool_)
+        first, last = matches.template.min(), matches.template.max()
+        for form in set(forms[max(first, 0) : last + 1]):
+            numbers = [number for number, other in enumerate(forms) if other == form]
+            own = slice(None) if first == last else np.isin(matches.template, numbers, kind="table")
+            if (chosen := records.take(own)).size:
+                tokens = {role: matches.tokens[role].take(own) for role in form}
+                batch, good = judge_columns(self.rules, tokens, chosen.keys, chosen.places)
+                batches.append(batch)
+                left[own] = ~good
+        if first == NO_MATCH:
+            starts = records.values.data[records.values.start]
+            bare = left & (starts != ord("{")) & (starts != ord("["))
+            if (chosen := records.take(bare)).size:
+                tokens = {"bare": chosen.values}
+                batch, good = judge_columns(self.rules, tokens, chosen.keys, chosen.places)
+                batches.append(batch)
+                left[bare] = ~good
+        return batches, records.take(left.nonzero()[0])
+
+    def _match_and_learn(self, records: Records, templates: Templates) -> Matches:
+        matches = templates.match(records.values)
+        unmatched = (matches.template == NO_MATCH).nonzero()[0]
+        if not len(unmatched):
+            return matches
+        changed = templates.make_room(matches)
+        for i in unmatched[:: -(-len(unmatched) // _SAMPLES)]:
+            value = records.values.get(i) or b""
+            with suppress(syntax.Unreadable):
+                if syntax.unwrap(value).startswith(b"{") and self._split(value) is None:
+                    self.rules.read(value, records.keys.get(i))
+                    if template := template_of(value, self.rules.fields):
+                        changed |= templates.add(template)
+        return templates.match(records.values) if changed else matches
+
+    def _by_library(self, records: Records, may_split: bool) -> list[Batch]:
+        events, places, rejects = [], [], []
+        parts: list[bytes] = []
+        part_counts = np.zeros(records.size, np.int64)
+        columns = _nullable(records.keys), _nullable(records.values), records.places.tolist()
+        for i, (key, value, place) in enumerate(zip(*columns, strict=True)):
+            try:
+                if may_split and value and (several := self._split(value)) is not None:
+                    parts += several
+                    part_counts[i] = len(several)
+                else:
+                    events.append(self.rules.read(value, key))
+                    places.append(place)
+            except syntax.Unreadable as error:
+                rejects.append(Reject(place, 0, error.reason, str(error), key, value))
+        batch = Batch.of(events, places)
+        batch.rejects = rejects
+        return [batch, self._decode_parts(records, parts, part_counts)] if parts else [batch]
+
+    def _decode_parts(self, records: Records, parts: list[bytes], counts: Ints) -> Batch:
+        """Decode the events of records that hold several, each by itself."""
+        numbers = np.arange(len(parts))
+        record = np.arange(records.size).repeat(counts)
+        place, index = records.places[record], numbers - (counts.cumsum() - counts)[record]
+        alone = Records(records.keys.take(record), Spans.of(parts), numbers)
+        batch = self._decode(alone, may_split=False)
+        batch.place, batch.index = place[batch.place], index[batch.place]
+        for reject in batch.rejects:
+            reject.place, reject.index = int(place[reject.place]), int(index[reject.place])
+        return batch
+
+
+def onto_one_coin(batch: Batch, coin: bytes) -> Batch:
+    """Put every event on one coin, without letting two coins' identities collide."""
+    if len(batch.boot):
+        salts = [0 if name == coin else digest(name) for name in batch.names.tolist()]
+        batch.boot = batch.boot ^ np.array(salts, np.int64)[batch.coin]
+    if len(batch):
+        batch.names, batch.coin = Spans.of([coin]), np.zeros(len(batch), np.int64)
+    return batch
+
+
+def _nullable(spans: Spans) -> list[bytes | None]:
+    strings: list[bytes | None] = list(spans.tolist())
+    for index in (spans.stop < spans.start).nonzero()[0].tolist():
+        strings[index] = None
+    return strings

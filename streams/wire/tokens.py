@@ -1,0 +1,179 @@
+"""Kernels for JSON's scalars (RFC 8259).
+
+A scanner takes the place where a token starts and returns where it stops, or NO_MATCH.
+It may refuse what JSON allows, which only costs time; it never accepts what JSON forbids.
+It may look a word past `end`, so buffers are padded and callers check the result against it.
+"""
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from streams.core.native import Bytes, Flags, Ints, byte_at, first_bytes, kernel, rare_step, step, word_at
+from streams.core.spans import Spans
+
+NO_MATCH = -1
+
+_QUOTE, _BACKSLASH, _MINUS, _PLUS, _POINT, _ZERO, _NINE, _E, _U = b'"\\-+.09eu'
+_TO_LOWER = 0x20
+_TRUE, _FALSE = (np.uint64(int.from_bytes(word, "little")) for word in (b"true", b"false"))
+_IS_SHORT_ESCAPE = np.isin(np.arange(256), list(b'"\\/bfnrt'))
+_HEX_VALUES = np.array(["0123456789abcdef".find(chr(byte).lower()[0]) for byte in range(256)])
+# Numbers within these two limits are finite doubles, which the library always accepts.
+_MAX_NUMBER_BYTES, _MAX_EXPONENT_DIGITS = 64, 2
+
+_ONES = np.uint64(0x0101010101010101)
+_HIGH_BITS = np.uint64(0x8080808080808080)
+
+
+@step
+def scan_scalar(data: Bytes, at: int, end: int) -> int:
+    """A string, a number, true or false."""
+    first = byte_at(data, at)
+    if first == _QUOTE:
+        return _scan_string(data, at + 1, end)
+    if first <= _NINE:
+        return _scan_number(data, at, end)
+    word = word_at(data, at)
+    if first_bytes(word, 4) == _TRUE:
+        return at + 4
+    return at + 5 if first_bytes(word, 5) == _FALSE else NO_MATCH
+
+
+@step
+def _below(word: np.uint64, limit: int) -> np.uint64:
+    """Sets the high bit of the first byte that is under `limit`, and of no byte before it."""
+    return (word - _ONES * np.uint64(limit)) & ~word
+
+
+@step
+def _equal(word: np.uint64, byte: int) -> np.uint64:
+    return _below(word ^ (_ONES * np.uint64(byte)), 1)
+
+
+@step
+def _first_marked(marks: np.uint64) -> int:
+    """The number of the first byte whose high bit is set, or 8."""
+    return np.int64(trailing_zeros(marks & _HIGH_BITS)) >> 3  # type: ignore[return-value]
+
+
+@step
+def _scan_string(data: Bytes, at: int, end: int) -> int:
+    while 0 <= at < end:
+        word = word_at(data, at)
+        plain = _first_marked(
+            _equal(word, _QUOTE) | _equal(word, _BACKSLASH) | _below(word, ord(" ")) | word
+        )
+        if plain == 8:
+            at += 8
+        elif byte_at(data, at + plain) == _QUOTE:
+            return at + plain + 1
+        else:
+            at = _scan_special(data, at + plain)
+    return NO_MATCH
+
+
+@rare_step
+def _scan_special(data: Bytes, at: int) -> int:
+    """An escape, or a character beyond ASCII."""
+    if byte_at(data, at) != _BACKSLASH:
+        return _scan_utf8(data, at)
+    if _IS_SHORT_ESCAPE[byte_at(data, at + 1)]:
+        return at + 2
+    unit = _escaped_unit(data, at)
+    if 0xD800 <= unit < 0xDC00 and 0xDC00 <= _escaped_unit(data, at + 6) < 0xE000:
+        return at + 12  # A surrogate pair.
+    return NO_MATCH if unit == NO_MATCH or 0xD800 <= unit < 0xE000 else at + 6
+
+
+@rare_step
+def _escaped_unit(data: Bytes, at: int) -> int:
+    if byte_at(data, at) != _BACKSLASH or byte_at(data, at + 1) != _U:
+        return NO_MATCH
+    unit = 0
+    for digit in range(at + 2, at + 6):
+        value = _HEX_VALUES[byte_at(data, digit)]
+        if value < 0:
+            return NO_MATCH
+        unit = 16 * unit + value
+    return unit
+
+
+@rare_step
+def _scan_utf8(data: Bytes, at: int) -> int:
+    """One character of two to four bytes, by the table in RFC 3629, section 4."""
+    lead, second = byte_at(data, at), byte_at(data, at + 1)
+    size = 2 if lead < 0xE0 else 3 if lead < 0xF0 else 4
+    lowest = 0xA0 if lead == 0xE0 else 0x90 if lead == 0xF0 else 0x80
+    highest = 0x9F if lead == 0xED else 0x8F if lead == 0xF4 else 0xBF
+    if not (0xC2 <= lead <= 0xF4 and lowest <= second <= highest):
+        return NO_MATCH
+    for later in range(at + 2, at + size):
+        if not 0x80 <= byte_at(data, later) <= 0xBF:
+            return NO_MATCH
+    return at + size
+
+
+@step
+def _skip_digits(data: Bytes, at: int, end: int) -> int:
+    while at < end:
+        values = word_at(data, at) ^ (_ONES * np.uint64(_ZERO))
+        digits = _first_marked((values + _ONES * np.uint64(0x80 - 10)) | values)
+        if digits < 8:
+            return at + digits
+        at += 8
+    return end
+
+
+@step
+def _scan_number(data: Bytes, start: int, end: int) -> int:
+    first = start + (byte_at(data, start) == _MINUS)
+    at = _skip_digits(data, first, end)
+    if at <= first or (at > first + 1 and byte_at(data, first) == _ZERO):
+        return NO_MATCH
+    if byte_at(data, at) == _POINT:
+        first = at + 1
+        at = _skip_digits(data, first, end)
+        if at <= first:
+            return NO_MATCH
+    if byte_at(data, at) | _TO_LOWER == _E:
+        sign = byte_at(data, at + 1)
+        first = at + 1 + ((sign == _PLUS) | (sign == _MINUS))
+        at = _skip_digits(data, first, end)
+        if not first < at <= first + _MAX_EXPONENT_DIGITS:
+            return NO_MATCH
+    return at if at - start <= _MAX_NUMBER_BYTES else NO_MATCH
+
+
+def naturals(tokens: Spans, max_digits: int) -> Ints:
+    """The value of each token that is just a few digits, and NO_MATCH for any other."""
+    values = np.empty(tokens.size, np.int64)
+    _read_naturals(tokens, max_digits, values)
+    return values
+
+
+@kernel
+def _read_naturals(tokens: Spans, max_digits: int, values: Ints) -> None:
+    for i in range(len(values)):
+        start, stop = tokens.start[i], tokens.stop[i]
+        values[i] = NO_MATCH
+        if 0 < stop - start <= max_digits and _skip_digits(tokens.data, start, stop) >= stop:
+            value = 0
+            for at in range(start, stop):
+                value = 10 * value + byte_at(tokens.data, at) - _ZERO
+            values[i] = value
+
+
+def are_plain_strings(tokens: Spans) -> Flags:
+    """Which tokens are strings whose text is just what stands between their quotes."""
+    plain = np.empty(tokens.size, np.bool_)
+    _find_plain_strings(tokens, plain)
+    return plain
+
+
+@kernel
+def _find_plain_strings(tokens: Spans, plain: Flags) -> None:
+    for i in range(len(plain)):
+        has_escape = False
+        for at in range(tokens.start[i], tokens.stop[i]):
+            has_escape |= byte_at(tokens.data, at) == _BACKSLASH
+        plain[i] = byte_at(tokens.data, tokens.start[i]) == _QUOTE and not has_escape
