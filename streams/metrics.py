@@ -118,7 +118,9 @@ def _most_pressing(shards: list[Summaries], cap: int) -> list[Summary]:
         urgency = np.where(is_alarming, 0, 2 - _are_silent(summaries, now))
         for level in range(3):
             rows = np.flatnonzero(urgency == level)[:cap]
-            candidates.append(np.stack([np.full_like(rows, level), rows, np.full_like(rows, shard)]))
+            candidates.append(
+                np.stack([np.full_like(rows, level), rows, np.full_like(rows, shard)])
+            )
     if not candidates:
         return []
     ranked = np.concatenate(candidates, axis=1)

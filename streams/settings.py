@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streams.core.errors import SettingError
-from streams.core.priors import Prior, parse_prior
+from streams.core.priors import PRIOR_HELP, Prior, parse_prior
 from streams.core.standards import Standard, Standards, as_typed, default_tolerance
 from streams.wire.mapping import Mapping
 
@@ -96,6 +96,8 @@ def _range(value: Any) -> tuple[float, float]:
 probability = number(0, 1)
 _text = _matching(r"(?s).+", "some text")
 _topic = _matching(r"[A-Za-z0-9._-]{1,230}", "letters, digits, '.', '_' and '-'")
+_url = _matching(r"https?://[^\s/?#@]+(/[^\s?#]*)?", "an address such as http://127.0.0.1:6066")
+FORMATS = ("jsonl", "csv", "text", "bits", "packed")
 
 
 def _path(value: Any) -> Path:
@@ -118,6 +120,9 @@ class Settings:
     # fmt: off
     broker: str | None = _option(
         None, "HOST:PORT", _brokers, "Kafka's address; several may be joined by commas.")
+    url: str | None = _option(None, "URL", _url, "The address of a running flipstream.")
+    token_file: Path | None = _option(
+        None, "FILE", _path, "Holds the HTTP bearer token, which may also be in FLIPSTREAM_TOKEN.")
     app_id: str = _option(
         "flipstream", "NAME", _topic, "Begins the name of each topic and group that is ours.")
     input_topic: str = _option("flips", "TOPIC", _topic, "Where events arrive.")
@@ -138,7 +143,7 @@ class Settings:
         1000, "N", number(0, 10**6, whole=True), "How many coins get metrics of their own.")
 
     prior: Prior = _option(
-        parse_prior("uniform"), "PRIOR", parse_prior, "uniform, jeffreys or beta(A,B).")
+        parse_prior("uniform"), "PRIOR", parse_prior, PRIOR_HELP)
     target: float | None = _option(
         0.5, "P", _target, "The bias that a fair coin has; none for no verdict on bias.")
     tolerance: float | None = _option(
@@ -164,6 +169,13 @@ class Settings:
     heads: tuple[str, ...] = _option((), "WORD", _words, "Means heads; repeatable.", True)
     tails: tuple[str, ...] = _option((), "WORD", _words, "Means tails; repeatable.", True)
     void: tuple[str, ...] = _option((), "WORD", _words, "Means no flip; repeatable.", True)
+    same_side: str | None = _option(
+        None, "START_FIELD", _text, "Count 'landed as it started' as heads.")
+    format: str | None = _option(
+        None, "NAME", _matching("|".join(FORMATS), ", ".join(FORMATS)),
+        f"Where a file's name does not tell: {', '.join(FORMATS)}.")
+    baud: int | None = _option(
+        None, "N", number(50, 10**8, whole=True), "The speed of a serial device.")
 
     coins: int = _option(1, "N", number(1, 10**7, whole=True), "How many coins to flip.")
     bias: float = _option(0.5, "P", probability, "Each coin's chance of heads.")
@@ -176,6 +188,8 @@ class Settings:
 
     rules: tuple[tuple[str, dict[str, Any]], ...] = ()
     """From `[[coins]]`: a pattern, and the statistical settings that it changes."""
+
+    token: str | None = field(default=None, repr=False)
 
     @property
     def summaries_topic(self) -> str:
@@ -195,6 +209,7 @@ class Settings:
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Settings) if f.metadata}
 STATISTICAL = ("prior", "target", "tolerance", "fair_range", "level", "silent_after")
 READING = Mapping.__struct_fields__
+FILE_READING = (*READING, "same_side", "format")
 
 
 def option_name(name: str) -> str:
@@ -213,10 +228,31 @@ def load(options: Lookup[str, Any], variables: Lookup[str, str], config: Path | 
         _parsed(from_variables, variable_name),
         _parsed(options, option_name),
     )
-    settings = Settings(**(layers[0] | layers[1] | layers[2]))
+    values: dict[str, Any] = {}
+    for layer in layers:
+        if given := layer.keys() & options.keys() & {"broker", "url"}:
+            values |= dict.fromkeys({"broker", "url"} - given)  # One replaces the other.
+        values |= layer
+    if "token_file" in options:
+        values["token"] = _secret(values.get("token_file"), variables, "token")
+    settings = Settings(**values)
     settings.mapping.paths()
     settings.mapping.words()
     return settings
+
+
+def _secret(path: Path | None, variables: Lookup[str, str], name: str) -> str | None:
+    """Secrets are never options, which other users can see, and are never shown."""
+    if path is None:
+        return variables.get(variable_name(name), "").strip() or None
+    try:
+        secret = path.read_text("utf-8-sig").strip()
+    except (OSError, ValueError) as error:
+        cause = error.strerror if isinstance(error, OSError) else "it is not text"
+        raise SettingError(f"cannot read the {name} from {path}: {cause}") from None
+    if not secret:
+        raise SettingError(f"{path} is empty; put the {name} in it")
+    return secret
 
 
 def parse_value(parse: Parse, value: Any, label: str) -> Any:

@@ -108,7 +108,9 @@ def supervise(work: Work, http: Address) -> int:
             log.error("the working process ended with status %s; starting again", child.exitcode)
             time.sleep(backoff)
         was_healthy = time.monotonic() - began > _HEALTHY_SECONDS
-        backoff = min(max(0 if was_healthy else 2 * backoff, _FIRST_BACKOFF_SECONDS), _MAX_BACKOFF_SECONDS)
+        backoff = min(
+            max(0 if was_healthy else 2 * backoff, _FIRST_BACKOFF_SECONDS), _MAX_BACKOFF_SECONDS
+        )
         restarts += 1
 
 
@@ -152,5 +154,7 @@ def _end(error: Exception) -> NoReturn:
     families = {kind.__name__ for kind in type(error).__mro__}
     is_foreseen = bool(families & {"Doubt", "KafkaError", "TimeoutError"})
     cause = str(error) or "a deadline passed" if is_foreseen else repr(error)
-    log.error("starting again from stored state: %s", cause, exc_info=None if is_foreseen else error)
+    log.error(
+        "starting again from stored state: %s", cause, exc_info=None if is_foreseen else error
+    )
     os._exit(_EXIT_DOUBT)

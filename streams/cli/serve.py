@@ -53,7 +53,7 @@ def broker(settings: Settings) -> None:
     try:
         with DevBroker(settings.data / "kafka", settings.port) as running:
             click.echo(f"Kafka is ready at {running.address}")
-            running.wait()
+            running.process.wait()
             raise FlipstreamError(f"Kafka has stopped; see {running.log_path}")
     except KeyboardInterrupt:
         pass

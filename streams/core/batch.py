@@ -49,7 +49,7 @@ class Batch:
     @property
     def nbytes(self) -> int:
         """Roughly how much memory it takes."""
-        arrays = self.coin, self.kind, self.place, self.bits, self.names.data
+        arrays: list[NDArray[Any]] = [self.coin, self.kind, self.place, self.bits, self.names.data]
         optional = (getattr(self, name) for name in OPTIONAL_COLUMNS)
         rejects = (_REJECT_BYTES + len(r.key or b"") + len(r.value or b"") for r in self.rejects)
         return sum(array.nbytes for array in (*arrays, *optional)) + sum(rejects)

@@ -80,7 +80,9 @@ class SeenSets:
             boots, seqs = batch.boot[own].tolist(), batch.seq[own].tolist()
             fate[own] = self._judge_coin(number, rows[number], boots, seqs)
 
-    def _judge_coin(self, number: int, row: np.void, boots: list[int], seqs: list[int]) -> list[int]:
+    def _judge_coin(
+        self, number: int, row: np.void, boots: list[int], seqs: list[int]
+    ) -> list[int]:
         known = self._boots.setdefault(number, {})
         latest = int(row["boot"])
         seen = known.setdefault(latest, _Boot())
@@ -90,7 +92,7 @@ class SeenSets:
         for boot, seq in zip(boots, seqs, strict=True):
             if boot != latest:
                 latest, turn = boot, seen.turn + 1
-                seen = known[boot] = known.pop(boot, None) or _Boot()
+                seen = known[boot] = known.pop(boot) if boot in known else _Boot()
                 seen.turn = turn
                 self._changed.add((number, boot))
                 if len(known) > MAX_BOOTS:

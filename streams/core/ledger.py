@@ -57,7 +57,9 @@ class Ledger:
         self.version = max(now_ms, self.version + 1)
         self.table.rows["version"][numbers] = self.version
         rows, names = copy_rows(self.table.rows, numbers), self.table.names.spans
-        summaries = Summaries(names.take(numbers), self._figures(rows, numbers), self._standards.all)
+        summaries = Summaries(
+            names.take(numbers), self._figures(rows, numbers), self._standards.all
+        )
         seen = [(names.get(n) or b"", *change) for n, *change in self.table.seen.take_changes()]
         counted, self._flips, self._duplicates = (self._flips, self._duplicates), 0, 0
         return Checkpoint(numbers, rows, summaries, seen, self.version, *counted)  # type: ignore[arg-type]

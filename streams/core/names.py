@@ -7,6 +7,7 @@ import numpy as np
 from streams.core.native import (
     Bytes,
     Ints,
+    Words,
     first_bytes,
     folded_product,
     grown,
@@ -86,7 +87,7 @@ def distinct(strings: Spans) -> tuple[Spans, Ints]:
 
 
 @step
-def _hash(data: Bytes, start: int, size: int, seeds: Ints) -> int:
+def _hash(data: Bytes, start: int, size: int, seeds: Words) -> int:
     """31 bits, from a folded multiplication per 16 bytes, in the manner of wyhash."""
     state = seeds[0] + np.uint64(size)
     for at in range(0, size, 16):
@@ -113,7 +114,7 @@ def _look_up(
     bounds: Ints,
     slots: Ints,
     count: int,
-    seeds: Ints,
+    seeds: Words,
     strings: Spans,
     first: int,
     add: bool,

@@ -5,6 +5,8 @@ from typing import NamedTuple
 
 from streams.core.errors import SettingError
 
+PRIOR_HELP = "uniform, jeffreys or beta(A,B)."
+
 _NAMED = {"uniform": (1.0, 1.0), "jeffreys": (0.5, 0.5)}
 _BETA = re.compile(r"beta\(([^,]+),([^,]+)\)")
 _MIN_SHAPE, _MAX_SHAPE = 1e-6, 1e12

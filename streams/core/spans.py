@@ -41,7 +41,8 @@ class Spans(NamedTuple):
         return len(self.start)
 
     def sizes(self) -> Ints:
-        return np.maximum(self.stop - self.start, 0)
+        sizes: Ints = np.maximum(self.stop - self.start, 0)
+        return sizes
 
     def take(self, which: NDArray[Any] | slice) -> "Spans":
         return Spans(self.data, self.start[which], self.stop[which])

@@ -14,7 +14,6 @@ from streams.core.native import Ints, grown
 from streams.core.row import ROW, ROW_FORMAT, Rows, opaque
 from streams.core.spans import Spans
 
-
 _REFUSALS = {
     counting.TOO_OLD: (
         "seq_too_old",

@@ -181,7 +181,9 @@ class Agent:
         began = time.monotonic()
         await commit
         until = time.monotonic() + (time.monotonic() - began) * _COUNTING_TO_COMMITTING
-        while (now := time.monotonic()) < until and now - max(self._took_at.values(), default=0) < 0.5:
+        while (now := time.monotonic()) < until and now - max(
+            self._took_at.values(), default=0
+        ) < 0.5:
             await asyncio.sleep(0.05)
 
     async def _check_forever(self) -> None:

@@ -52,7 +52,10 @@ class Marks:
 
     def _pass(self, run: Run, of_rejects: bool, place: int, index: int) -> bool:
         """Move a mark past this position, unless it is past already. Say whether it moved."""
-        source, following = (run.topic_id, run.partition, of_rejects), (run.offset_at(place), index + 1)
+        source, following = (
+            (run.topic_id, run.partition, of_rejects),
+            (run.offset_at(place), index + 1),
+        )
         if following <= self._positions.get(source, (0, 0)):
             return False
         self._positions[source] = following

@@ -17,7 +17,9 @@ from streams.wire.decoder import Records
 class Reader:
     """Committed records, from the start of some partitions."""
 
-    def __init__(self, consumer: aiokafka.AIOKafkaConsumer, ends: dict[TopicPartition, int]) -> None:
+    def __init__(
+        self, consumer: aiokafka.AIOKafkaConsumer, ends: dict[TopicPartition, int]
+    ) -> None:
         self._consumer = consumer
         self._ends = ends
         self._unpacker = Unpacker()
@@ -42,7 +44,9 @@ class Reader:
         fetched = await self._consumer.getmany(timeout_ms=500)
         return self._latest(fetched)
 
-    def _latest(self, fetched: dict[TopicPartition, list[aiokafka.ConsumerRecord]]) -> Iterator[Records]:
+    def _latest(
+        self, fetched: dict[TopicPartition, list[aiokafka.ConsumerRecord]]
+    ) -> Iterator[Records]:
         for records, broken in self._unpacker.unpack([fetch for (fetch,) in fetched.values()]):
             if broken:
                 raise FlipstreamError(f"the topic {next(iter(fetched)).topic} is damaged")

@@ -155,7 +155,7 @@ def _as_is(source: memoryview, target: memoryview) -> int:
 
 def _snappy(source: memoryview, target: memoryview) -> int:
     """librdkafka writes one raw block, and Java a header and then blocks with their sizes."""
-    if source[:8] != b"\x82SNAPPY\0":
+    if bytes(source[:8]) != b"\x82SNAPPY\0":
         return cramjam.snappy.decompress_raw_into(source, target)
     at, used = 16, 0
     while at < len(source):

@@ -55,7 +55,7 @@ class Router(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
         self._stamp = f"{topics.input.id.hex()}:{topics.routed.id.hex()}"
         self._routed: dict[TopicPartition, int] = {}
         self._committed: dict[TopicPartition, int] = {}
-        self._sending: asyncio.Future[object] = asyncio.gather()
+        self._sending: asyncio.Task[None] = asyncio.create_task(asyncio.sleep(0))
         self._has_place = False
         self.is_assigned = False
 

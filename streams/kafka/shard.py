@@ -75,7 +75,10 @@ class Shard:
             )
 
     async def _restore(self) -> tuple[Progress | None, bool]:
-        restorer, state = Restorer(self.ledger), TopicPartition(self._topics.state.name, self.number)
+        restorer, state = (
+            Restorer(self.ledger),
+            TopicPartition(self._topics.state.name, self.number),
+        )
         async with (
             asyncio.timeout(DEADLINE_SECONDS) as deadline,
             Reader.open(self._cluster, [state]) as reader,
@@ -162,7 +165,9 @@ class Shard:
         count = progress.summary_partitions
         for partition, which in groups(partitions_of(summaries.names, count), count):
             own = summaries.take(which)
-            records = zip(own.names.tolist(), map(msgspec.json.encode, own.each()), repeat(NO_HEADERS))
+            records = zip(
+                own.names.tolist(), map(msgspec.json.encode, own.each()), repeat(NO_HEADERS)
+            )
             deliveries += await write(producer, topics.summaries.name, partition, records)
         partition = self.number % topics.rejects.partitions
         rejected = (_reject_record(run, reject) for run, reject in rejects)

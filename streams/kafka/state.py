@@ -37,7 +37,9 @@ class Progress(msgspec.Struct):
     fingerprint: str = ""
 
 
-def state_records(checkpoint: Checkpoint, names: list[bytes], progress: Progress) -> Iterator[Record]:
+def state_records(
+    checkpoint: Checkpoint, names: list[bytes], progress: Progress
+) -> Iterator[Record]:
     yield from zip(names, opaque(checkpoint.rows).tolist(), repeat(NO_HEADERS))
     for coin, boot, stored in checkpoint.seen:
         yield _SEEN_KEY.pack(_SEEN_PREFIX, boot) + coin, stored, NO_HEADERS

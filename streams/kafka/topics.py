@@ -111,7 +111,10 @@ def _check_config(role: str, name: str, config: dict[str, str]) -> None:
             log.warning("%s, so quiet coins will drop out of it; set it to compact", problem)
         else:
             raise FlipstreamError(f"{problem}, which would lose flips; set it to {wanted}")
-    if role != "input" and int(config.get("max.message.bytes", MAX_RECORD_BYTES)) < MAX_RECORD_BYTES:
+    if (
+        role != "input"
+        and int(config.get("max.message.bytes", MAX_RECORD_BYTES)) < MAX_RECORD_BYTES
+    ):
         raise FlipstreamError(
             f"the topic {name} has max.message.bytes={config['max.message.bytes']}; "
             f"raise it to {MAX_RECORD_BYTES} or more"

@@ -85,7 +85,7 @@ class Rules:
         return coin_name(syntax.as_text(key))
 
     def _outcomes(self, fields: dict[str, Any]) -> Flips:
-        forms = [role for role in ("outcome", "flips", "bytes") if role in fields]
+        forms: list[str] = [role for role in ("outcome", "flips", "bytes") if role in fields]
         if "heads" in fields or "tails" in fields or "total" in fields:
             forms.append("counts")
         if not forms:
@@ -96,7 +96,9 @@ class Rules:
             )
         if len(forms) > 1:
             raise Unreadable("several_outcomes", f"it has {' and '.join(forms)}; send only one")
-        return self._counts(fields) if forms == ["counts"] else self.flips(forms[0], fields[forms[0]])
+        return (
+            self._counts(fields) if forms == ["counts"] else self.flips(forms[0], fields[forms[0]])
+        )
 
     def flips(self, role: str, value: Any) -> Flips:
         """The outcomes in the field `outcome`, `flips` or `bytes`."""

@@ -76,7 +76,7 @@ class Templates:
         return True
 
     def make_room(self, matches: Matches) -> bool:
-        """If the cache is full, drop the templates that matched nothing. That renumbers the rest."""
+        """If full, drop the templates that matched nothing. That renumbers the rest."""
         if len(self.all) < MAX_TEMPLATES:
             return False
         self.all = [self.all[number] for number in np.unique(matches.template) if number >= 0]

@@ -8,7 +8,17 @@ It may look a word past `end`, so buffers are padded and callers check the resul
 import numpy as np
 from numba.cpython.unsafe.numbers import trailing_zeros
 
-from streams.core.native import Bytes, Flags, Ints, byte_at, first_bytes, kernel, rare_step, step, word_at
+from streams.core.native import (
+    Bytes,
+    Flags,
+    Ints,
+    byte_at,
+    first_bytes,
+    kernel,
+    rare_step,
+    step,
+    word_at,
+)
 from streams.core.spans import Spans
 
 NO_MATCH = -1

@@ -1,0 +1,33 @@
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: install test test-quick lint demo bench
+
+install: .venv/installed
+
+.venv/installed: pyproject.toml
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --editable '.[broker,mqtt,plot,serial]'
+	touch $@
+
+.venv/installed-dev: .venv/installed
+	$(BIN)/python -m pip install --quiet --editable '.[dev]'
+	touch $@
+
+lint: .venv/installed-dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+
+test: lint
+	NUMBA_BOUNDSCHECK=1 $(BIN)/pytest -q -m kernels
+	$(BIN)/pytest -q
+
+test-quick: .venv/installed-dev
+	$(BIN)/pytest -q -m 'not server'
+
+demo: install
+	$(BIN)/flipstream demo
+
+bench: .venv/installed-dev
+	$(BIN)/python -m benchmarks.kafka
