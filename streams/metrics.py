@@ -20,11 +20,17 @@ from streams.clock import now_ms
 from streams.core.events import REASONS, Reject
 from streams.core.figures import Summaries
 from streams.core.ledger import Checkpoint
-from streams.core.native import Flags
 from streams.core.summary import BIASED, VERDICTS, Summary
 from streams.core.view import View
 
 _COMMIT_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
+_TALLIES = {
+    "flips": "Flips counted and stored.",
+    "duplicates": "Events dropped because they had been seen.",
+    "reboots": "Times that a known coin came back with a new boot.",
+    "missing_seq": "Numbers that devices' seq skipped.",
+    "late_seq": "Skipped numbers that arrived after all.",
+}
 _COIN_GAUGES = {
     "mean": "The posterior mean of the coin's bias.",
     "flips": "Flips counted for the coin.",
@@ -50,8 +56,7 @@ class Metrics(Collector):
         def counter(name: str, meaning: str, *labels: str) -> Counter:
             return Counter(f"flipstream_{name}", meaning, labels, registry=registry)
 
-        self._flips = counter("flips", "Flips counted and stored.")
-        self._duplicates = counter("duplicates", "Events dropped because they had been seen.")
+        self._tallies = {name: counter(name, meaning) for name, meaning in _TALLIES.items()}
         self._rejects = counter("rejects", "Events that could not be counted.", "reason")
         self.expired = counter("expired_records", "Input that was deleted before it was read.")
         counter("restarts", "Times that the supervisor started the worker again.").inc(restarts)
@@ -72,20 +77,22 @@ class Metrics(Collector):
         registry.register(self)
 
     def committed(self, checkpoint: Checkpoint, rejects: list[Reject], seconds: float) -> None:
-        self._flips.inc(checkpoint.flips)
-        self._duplicates.inc(checkpoint.duplicates)
+        for name, count in checkpoint.tally.items():
+            self._tallies[name].inc(count)
         for reason, count in collections.Counter(reject.reason for reject in rejects).items():
             self._rejects.labels(reason).inc(count)
         self._commit_seconds.observe(seconds)
         self._last_commit.set_to_current_time()
 
     def collect(self) -> Iterator[Metric]:
-        shards = [view.summaries() for _, view in sorted(self._observed.views().items())]
+        shards = [view.by_number() for _, view in sorted(self._observed.views().items())]
         yield _gauge("shards_owned", "Shards that this worker is counting.", len(shards))
         yield _gauge("lag_records", "Records that wait to be counted.", self._observed.lag())
         by_verdict = np.zeros(len(VERDICTS), np.int64)
         for shard in shards:
-            by_verdict += np.bincount(shard.figures["verdict"], minlength=len(VERDICTS))
+            by_verdict += np.bincount(
+                shard.figures["verdict"][shard.are_present()], minlength=len(VERDICTS)
+            )
         coins = GaugeMetricFamily("flipstream_coins", "Coins by verdict.", labels=["verdict"])
         for verdict, count in zip(VERDICTS, by_verdict.tolist(), strict=True):
             coins.add_metric([verdict], count)
@@ -103,19 +110,13 @@ def _gauge(name: str, meaning: str, value: float) -> Metric:
     return GaugeMetricFamily(f"flipstream_{name}", meaning, value)
 
 
-def _are_silent(summaries: Summaries, now: int) -> Flags:
-    limits_ms = np.array([standard.silent_after_seconds * 1000 for standard in summaries.standards])
-    figures = summaries.figures
-    silent: Flags = now - figures["last_flip_at"] > limits_ms[figures["standard"]]
-    return silent
-
-
 def _most_pressing(shards: list[Summaries], cap: int) -> list[Summary]:
     """Alarming coins, then silent ones, then the oldest, so that healthy coins do not churn."""
     now, candidates = now_ms(), []
     for shard, summaries in enumerate(shards):
         is_alarming = summaries.figures["verdict"] >= BIASED
-        urgency = np.where(is_alarming, 0, 2 - _are_silent(summaries, now))
+        urgency = np.where(is_alarming, 0, 2 - summaries.are_silent(now))
+        urgency[~summaries.are_present()] = -1
         for level in range(3):
             rows = np.flatnonzero(urgency == level)[:cap]
             candidates.append(

@@ -7,6 +7,7 @@ import os
 import signal
 import socket
 import sys
+import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
 from contextlib import suppress
@@ -21,8 +22,7 @@ STOP_SECONDS = 25
 """A clean stop that takes longer is cut short, which loses nothing."""
 
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
-_EXIT_HALT, _EXIT_USAGE, _EXIT_DOUBT = 11, 12, 13
-_FINAL_STATUS = {0: 0, _EXIT_HALT: 1, _EXIT_USAGE: 2}
+_EXIT_HALT, _EXIT_USAGE, _EXIT_DOUBT = 1, 2, os.EX_TEMPFAIL
 _FIRST_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.1, 3.0
 _HEALTHY_SECONDS = 30
 
@@ -50,10 +50,18 @@ class Watch:
             _end(error)
 
 
+async def end_all(tasks: list[asyncio.Task[None]]) -> None:
+    for task in tasks:
+        task.cancel()
+    await asyncio.gather(*tasks, return_exceptions=True)
+
+
 class Life:
     """What one run of the working process is given."""
 
-    def __init__(self, listener: socket.socket, restarts: int, backoff_seconds: float) -> None:
+    def __init__(
+        self, listener: socket.socket, restarts: int = 0, backoff_seconds: float = 0
+    ) -> None:
         self.listener = listener
         self.restarts = restarts
         self.watch = Watch()
@@ -80,10 +88,11 @@ class Life:
 Work = Callable[[Life], Coroutine[Any, Any, None]]
 
 
-def supervise(work: Work, http: Address) -> int:
-    """Run `work` in a child process until it stops cleanly or halts. Return the exit status."""
-    listener = _listen(http)
-    log.info("serving http://%s", Address(http.host, listener.getsockname()[1]))
+def supervise(work: Work, listener: socket.socket) -> int:
+    """Run `work` in a child process until it stops cleanly or halts. Return the exit status.
+
+    The supervisor holds the port, so that it stays the same across restarts.
+    """
     stopping, restarts, backoff = False, 0, 0.0
 
     def stop(*_: object) -> None:
@@ -96,14 +105,14 @@ def supervise(work: Work, http: Address) -> int:
         if stopping:
             return 0
         began, life = time.monotonic(), Life(listener, restarts, backoff)
-        child = multiprocessing.get_context("fork").Process(target=_live, args=(work, life))
+        child = multiprocessing.get_context("fork").Process(target=live, args=(work, life))
         child.start()
         for number in _STOP_SIGNALS:
             signal.signal(number, stop)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
         child.join()
-        if child.exitcode in _FINAL_STATUS:
-            return _FINAL_STATUS[child.exitcode]
+        if child.exitcode in (0, _EXIT_HALT, _EXIT_USAGE):
+            return child.exitcode
         if child.exitcode != _EXIT_DOUBT:
             log.error("the working process ended with status %s; starting again", child.exitcode)
             time.sleep(backoff)
@@ -114,26 +123,29 @@ def supervise(work: Work, http: Address) -> int:
         restarts += 1
 
 
-def _listen(http: Address) -> socket.socket:
-    """The supervisor holds the port, so that it stays the same across restarts."""
+def listen(http: Address) -> socket.socket:
     family = socket.AF_INET6 if ":" in http.host else socket.AF_INET
     try:
-        return socket.create_server(http, family=family, backlog=1024)
+        listener = socket.create_server(http, family=family, backlog=1024)
     except OSError as error:
         cause = (error.strerror or str(error)).split(" (while")[0]
         raise FlipstreamError(
             f"cannot listen on {http}: {cause}; choose another with --http, "
             "such as 127.0.0.1:0 for any free port"
         ) from None
+    log.info("serving http://%s", Address(http.host, listener.getsockname()[1]))
+    return listener
 
 
-def _live(work: Work, life: Life) -> NoReturn:
+def live(work: Work, life: Life) -> NoReturn:
+    """Do the work in this process, and end with it."""
+    if parent := multiprocessing.parent_process():
+        threading.Thread(target=_end_with, args=[parent], daemon=True).start()
+
     import uvloop
 
     async def main() -> None:
-        loop, parent = asyncio.get_running_loop(), multiprocessing.parent_process()
-        assert parent
-        loop.add_reader(parent.sentinel, os._exit, 1)  # Never outlive the supervisor.
+        loop = asyncio.get_running_loop()
         for number in _STOP_SIGNALS:
             loop.add_signal_handler(number, life.stop)
         signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOP_SIGNALS)
@@ -143,6 +155,11 @@ def _live(work: Work, life: Life) -> NoReturn:
 
     uvloop.run(main())
     raise AssertionError("the process ends inside the loop")
+
+
+def _end_with(supervisor: multiprocessing.process.BaseProcess) -> None:
+    supervisor.join()
+    os._exit(_EXIT_HALT)
 
 
 def _end(error: Exception) -> NoReturn:
@@ -155,6 +172,8 @@ def _end(error: Exception) -> NoReturn:
     is_foreseen = bool(families & {"Doubt", "KafkaError", "TimeoutError"})
     cause = str(error) or "a deadline passed" if is_foreseen else repr(error)
     log.error(
-        "starting again from stored state: %s", cause, exc_info=None if is_foreseen else error
+        "ending this process, to resume from stored state: %s",
+        cause,
+        exc_info=None if is_foreseen else error,
     )
     os._exit(_EXIT_DOUBT)

@@ -2,9 +2,10 @@
 
 import sys
 import time
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sized
 from contextlib import contextmanager
 from itertools import islice
+from typing import TypeVar
 
 import msgspec
 from rich.cells import cell_len
@@ -14,6 +15,9 @@ from rich.text import Text
 
 from streams.core.summary import Summary
 from streams.core.words import interval, probability, verdict_in_words
+from streams.reports import Retired
+
+Items = TypeVar("Items", bound=Sized)
 
 _STYLES = {"fair": "green", "biased": "bold red", "dependent": "bold magenta", "undecided": ""}
 _HEADINGS = ("coin", "flips", "heads", "mean", "safe interval", "verdict")
@@ -36,6 +40,21 @@ def print_summaries(summaries: Iterable[Summary], as_json: bool) -> None:
         Console().print(summary_table(list(summaries)), soft_wrap=True)
     else:
         print("\n".join(_lines(list(summaries))))
+
+
+def print_changes(changes: list[Summary | Retired], as_json: bool) -> None:
+    """One line for each, as a pipe wants them."""
+    if as_json:
+        print_json_lines(
+            {"coin": c.coin, "retired": True} if isinstance(c, Retired) else c for c in changes
+        )
+        return
+    for change in changes:
+        cells = (
+            (printable(change.coin), "retired") if isinstance(change, Retired) else _cells(change)
+        )
+        print("  ".join(cells))
+    sys.stdout.flush()
 
 
 def print_json_lines(values: Iterable[object]) -> None:
@@ -72,6 +91,12 @@ def _cells(summary: Summary) -> tuple[str, ...]:
         interval(summary.safe_low, summary.safe_high),
         verdict_in_words(summary),
     )
+
+
+def tracked(parts: Iterable[Items], advance: Callable[[float], None]) -> Iterator[Items]:
+    for part in parts:
+        yield part
+        advance(len(part))
 
 
 @contextmanager

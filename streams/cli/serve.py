@@ -2,41 +2,92 @@
 
 import signal
 import sys
+from contextlib import ExitStack
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
 from streams.cli.base import KAFKA, command
-from streams.core.errors import FlipstreamError, SettingError
-from streams.settings import READING, STATISTICAL, Settings
+from streams.core.errors import FlipstreamError
+from streams.folders import lock_folder
+from streams.settings import READING, STATISTICAL, Address, Settings
 
 if TYPE_CHECKING:
+    from streams.backend import Feeder
     from streams.supervisor import Life
 
-_RUNNING = ("shards", "http", "commit_interval", "max_coins", "metrics_coins")
+_DEMO_SILENT_SECONDS = 10
+_RUNNING = ("data", "http", "token_file", "shards", "commit_interval", "max_coins", "metrics_coins")
 
 
 @command(*KAFKA, *_RUNNING, *STATISTICAL, *READING)
 def run(settings: Settings) -> None:
     """Count flips as they arrive, and publish each coin's summary.
 
-    To scale out, start the same command again, here or on another machine.
+    With --broker this is one worker of a cluster: to scale out, start the same command again.
+    Without, it takes flips over HTTP and keeps its state in --data.
+
+    \b
+    Examples:
+      flipstream run
+      flipstream run --broker 127.0.0.1:9092
+    """
+    from streams import supervisor
+
+    work = partial(_work, settings, is_demo=False)
+    if settings.broker:
+        sys.exit(supervisor.supervise(work, supervisor.listen(settings.http)))
+    with lock_folder(settings.data):
+        supervisor.live(work, supervisor.Life(supervisor.listen(settings.http)))
+
+
+@command("http", "token_file")
+@click.option("--kafka", is_flag=True, help="Go through a real Kafka, which is started for you.")
+def demo(settings: Settings, kafka: bool) -> None:
+    """Run a simulated fleet with fair, biased, drifting, sticky and silent coins.
+
+    Nothing is kept afterwards.
 
     \b
     Example:
-      flipstream run --broker 127.0.0.1:9092
+      flipstream demo
     """
-    from streams.supervisor import supervise
+    import tempfile
 
-    if settings.broker is None:
-        raise SettingError("give Kafka's address with --broker HOST:PORT")
+    from streams import supervisor
 
-    async def work(life: "Life") -> None:
+    with ExitStack() as held:
+        signal.signal(signal.SIGTERM, signal.default_int_handler)
+        listener = supervisor.listen(settings.http)
+        folder = Path(held.enter_context(tempfile.TemporaryDirectory(prefix="flipstream-demo-")))
+        settings = Settings(data=folder, token=settings.token, silent_after=_DEMO_SILENT_SECONDS)
+        if kafka:
+            from streams.kafka.devbroker import DevBroker
+
+            settings = replace(settings, broker=held.enter_context(DevBroker(folder)).address)
+            click.echo(f"Kafka is ready at {settings.broker}")
+        url = f"http://{Address(*listener.getsockname()[:2])}"
+        click.echo(f"Open {url} or run: flipstream watch --url {url}\nCtrl-C ends the demo.")
+        sys.exit(supervisor.supervise(partial(_work, settings, is_demo=True), listener))
+
+
+async def _work(settings: Settings, life: "Life", *, is_demo: bool) -> None:
+    feeders: list[Feeder] = []
+    if is_demo:
+        from streams.demo import feed
+
+        feeders.append(feed)
+    if settings.broker:
         from streams.kafka.worker import Worker
 
-        await Worker(settings, life).run()
+        await Worker(settings, life, feeders).run()
+    else:
+        from streams.embedded.server import run_embedded
 
-    sys.exit(supervise(work, settings.http))
+        await run_embedded(settings, life, feeders)
 
 
 @command("port", "data")

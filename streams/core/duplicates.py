@@ -5,6 +5,7 @@ that arrives in order. All else that a coin has sent is in exact sets, kept here
 """
 
 import struct
+from collections import Counter
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -36,9 +37,10 @@ class _Boot:
     stop: int = 0
     below: BitMap64 = field(default_factory=BitMap64)
 
-    def admit(self, seq: int) -> int:
+    def admit(self, seq: int, tally: Counter[str]) -> int:
         if seq >= self.stop:
             if seq > self.stop:
+                tally["missing_seq"] += seq - self.stop if self.stop else 0
                 self._start_run(seq)
             self.stop = seq + 1
             return COUNTED
@@ -48,6 +50,9 @@ class _Boot:
             return TOO_OLD
         if seq in self.below:
             return DUPLICATE
+        # One below all the others was never counted as missing, and those above it now are.
+        lowest = self.below.min() if self.below else self.start
+        tally["late_seq" if seq > lowest else "missing_seq"] += max(lowest - seq - 1, seq > lowest)
         self.below.add(seq)
         return COUNTED
 
@@ -63,7 +68,8 @@ class _Boot:
 class SeenSets:
     """By row number, the boots of each coin that has rebooted or sent out of order."""
 
-    def __init__(self) -> None:
+    def __init__(self, tally: Counter[str]) -> None:
+        self._tally = tally
         self._boots: dict[int, dict[int, _Boot]] = {}  # Each coin's latest comes last.
         self._changed: set[tuple[int, int]] = set()
 
@@ -92,21 +98,25 @@ class SeenSets:
         for boot, seq in zip(boots, seqs, strict=True):
             if boot != latest:
                 latest, turn = boot, seen.turn + 1
+                self._tally["reboots"] += boot not in known
                 seen = known[boot] = known.pop(boot) if boot in known else _Boot()
                 seen.turn = turn
                 self._changed.add((number, boot))
                 if len(known) > MAX_BOOTS:
                     del known[quietest := next(iter(known))]
                     self._changed.add((number, quietest))
-            fates.append(seen.admit(seq))
+            fates.append(seen.admit(seq, self._tally))
         row["boot"], row["seq_start"], row["seq_stop"] = latest, seen.start, seen.stop
         row["duplicates"] += fates.count(DUPLICATE)
         return fates
 
+    def forget(self, number: int) -> None:
+        self._changed.update((number, boot) for boot in self._boots.pop(number, ()))
+
     def take_changes(self) -> list[tuple[int, int, bytes | None]]:
         """Row number, boot and stored form of each changed set; None if it is forgotten."""
         changed, self._changed = sorted(self._changed), set()
-        return [(n, boot, _encode(self._boots[n].get(boot))) for n, boot in changed]
+        return [(n, boot, _encode(self._boots.get(n, {}).get(boot))) for n, boot in changed]
 
     def restore(self, sets: list[tuple[int, int, bytes]]) -> None:
         decoded = [(number, boot, _decode(stored)) for number, boot, stored in sets]

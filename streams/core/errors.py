@@ -12,6 +12,10 @@ class SettingError(FlipstreamError, ValueError):
     """A value that is not allowed: a usage error."""
 
 
+class Unavailable(FlipstreamError):
+    """It cannot be done now. It may have been done in part, and may be tried again."""
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Surrounds the imports of an optional feature."""

@@ -1,6 +1,6 @@
 """One event, one reject, and the limits that every event keeps to."""
 
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -42,6 +42,19 @@ class Event(NamedTuple):
     boot: int = 0
     """The event's `boot` if that is a 64-bit integer, or else a digest of it."""
     seq: int = NO_SEQ
+
+
+class Command(NamedTuple):
+    """An operator's order about one coin. One that is retried has the same id, and acts once."""
+
+    id: str
+    action: Literal["reset", "retire"]
+    coin: bytes
+
+
+def remember(ids: list[str], command: Command) -> list[str]:
+    """The ids of the latest commands: far more than can come between two tries of one."""
+    return [*ids[-255:], command.id]
 
 
 class Reject(msgspec.Struct, array_like=True, gc=False):

@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import repeat
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
 from streams.core import dependence, evidence, posterior
-from streams.core.native import Ints, kernel
+from streams.core.native import Flags, Ints, kernel
 from streams.core.row import Rows, copy_rows, opaque
 from streams.core.spans import Spans
 from streams.core.standards import DEFAULT_TARGET, Standard
@@ -38,6 +39,16 @@ class Summaries(NamedTuple):
         figures = opaque(self.figures)[which].view(FIGURES)
         return Summaries(self.names.take(which), figures, self.standards)
 
+    def are_present(self) -> Flags:
+        present: Flags = self.figures["version"] > 0
+        return present
+
+    def are_silent(self, now_ms: int) -> Flags:
+        limits_ms = np.array([standard.silent_after_seconds * 1000 for standard in self.standards])
+        latest = self.figures["last_flip_at"]
+        silent: Flags = (latest > 0) & (now_ms - latest > limits_ms[self.figures["standard"]])
+        return silent
+
     def each(self) -> Iterator[Summary]:
         figures = self.figures
         with np.errstate(invalid="ignore"):
@@ -62,6 +73,18 @@ class Summaries(NamedTuple):
             "last_flip_at": _nullable(figures["last_flip_at"], figures["last_flip_at"] == 0),
         }
         return map(Summary, *(columns[name] for name in Summary.__struct_fields__))
+
+
+def figures_of(summaries: Sequence[Summary], standard_of_each: Sequence[int]) -> Figures:
+    """The inverse of `Summaries.each`."""
+    figures = np.zeros(len(summaries), FIGURES)
+    for name in (*_INTEGERS, *_REALS):
+        # None becomes NaN. Every integer of a summary is exact as a double.
+        values = np.array(list(map(attrgetter(name), summaries)), np.float64)
+        figures[name] = values if name in _REALS else np.nan_to_num(values)
+    figures["verdict"] = [VERDICTS.index(summary.verdict) for summary in summaries]
+    figures["standard"] = standard_of_each
+    return figures
 
 
 def _nullable(values: NDArray[Any], is_null: NDArray[np.bool_]) -> list[Any]:

@@ -24,9 +24,10 @@ class Checkpoint(NamedTuple):
     summaries: Summaries
     seen: list[tuple[bytes, int, bytes | None]]
     """Coin, boot and set of `seq`; None for a set to delete."""
+    retired: Ints
+    retired_names: list[bytes]
     version: int
-    flips: int
-    duplicates: int
+    tally: dict[str, int]
 
 
 class Ledger:
@@ -37,7 +38,6 @@ class Ledger:
         self._standards = standards
         self._standard_of_row = np.zeros(0, np.int64)
         self._matched = 0
-        self._flips = self._duplicates = 0
 
     @property
     def fingerprint(self) -> str:
@@ -46,27 +46,35 @@ class Ledger:
         return hashlib.sha256(repr(settings).encode()).hexdigest()[:16]
 
     def apply(self, batch: Batch, now_ms: int) -> Applied:
-        applied = self.table.apply(batch, now_ms)
-        self._flips += applied.flips
-        self._duplicates += len(applied.duplicates)
-        return applied
+        return self.table.apply(batch, now_ms)
 
     def checkpoint(self, now_ms: int) -> Checkpoint:
         """Take what has changed. If it then cannot be stored, this ledger is of no more use."""
-        numbers = self.table.take_dirty()
+        table, names = self.table, self.table.names.spans
+        numbers = table.take_dirty()
+        is_retired = table.rows["format"][numbers] == 0
+        numbers, retired = numbers[~is_retired], numbers[is_retired]
         self.version = max(now_ms, self.version + 1)
-        self.table.rows["version"][numbers] = self.version
-        rows, names = copy_rows(self.table.rows, numbers), self.table.names.spans
-        summaries = Summaries(
-            names.take(numbers), self._figures(rows, numbers), self._standards.all
+        table.rows["version"][numbers] = self.version
+        rows = copy_rows(table.rows, numbers)
+        tally = dict(table.tally)
+        table.tally.clear()
+        return Checkpoint(
+            numbers,
+            rows,
+            Summaries(names.take(numbers), self._figures(rows, numbers), self._standards.all),
+            [(names.get(n) or b"", boot, stored) for n, boot, stored in table.seen.take_changes()],
+            retired,
+            names.take(retired).tolist() if len(retired) else [],
+            self.version,
+            tally,
         )
-        seen = [(names.get(n) or b"", *change) for n, *change in self.table.seen.take_changes()]
-        counted, self._flips, self._duplicates = (self._flips, self._duplicates), 0, 0
-        return Checkpoint(numbers, rows, summaries, seen, self.version, *counted)  # type: ignore[arg-type]
 
     def confirm(self, checkpoint: Checkpoint) -> None:
         """Show a checkpoint, now that it is stored."""
         self.view.update(checkpoint.numbers, checkpoint.summaries.figures)
+        if len(checkpoint.retired):
+            self.view.remove(checkpoint.retired)
 
     def resume(self, version: int, fingerprint: str, seen: list[tuple[bytes, int, bytes]]) -> bool:
         """Finish a restore, once the table has its rows.

@@ -9,6 +9,7 @@ ROW_FORMAT = 1
 
 ROW = np.dtype(
     [
+        # Zero in the row of a retired coin, which is never stored.
         ("format", "<u2"),
         # How many of the flips in `history` are real, and in an unbroken order.
         ("history_size", "<u2"),

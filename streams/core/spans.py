@@ -1,12 +1,12 @@
 """Many byte strings in one buffer, in a form that kernels can read."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, cast
 
 import numpy as np
 from numpy.typing import NDArray
 
-from streams.core.native import Bytes, Ints, kernel, step
+from streams.core.native import Bytes, Flags, Ints, kernel, step
 
 PADDING = 32
 """Spare bytes after a buffer's last span, so that kernels may read whole words."""
@@ -23,6 +23,14 @@ class Spans(NamedTuple):
     def of(cls, strings: Sequence[bytes]) -> "Spans":
         sizes = np.fromiter(map(len, strings), np.int64, len(strings))
         return cls.cut(b"".join(strings), sizes)
+
+    @classmethod
+    def of_nullable(cls, strings: Sequence[bytes | None]) -> "Spans":
+        if None not in strings:
+            return cls.of(cast(Sequence[bytes], strings))
+        spans = cls.of([string or b"" for string in strings])
+        spans.start[[string is None for string in strings]] += 1
+        return spans
 
     @classmethod
     def cut(cls, joined: bytes | memoryview | Bytes, sizes: Ints) -> "Spans":
@@ -51,6 +59,13 @@ class Spans(NamedTuple):
         start, stop = self.start[index], self.stop[index]
         return self.data[start:stop].tobytes() if start <= stop else None
 
+    def end_with(self, ending: bytes) -> Flags:
+        found = self.stop - self.start >= len(ending)
+        for back, byte in enumerate(reversed(ending), start=1):
+            if found.any():
+                found &= self.data.take(self.stop - back, mode="clip") == byte
+        return found
+
     def joined(self) -> Bytes:
         """A copy of the strings, end to end."""
         out = np.empty(self.sizes().sum(), np.uint8)
@@ -61,6 +76,12 @@ class Spans(NamedTuple):
         """The strings, with each null as an empty one."""
         joined, stops = self.joined().tobytes(), np.cumsum(self.sizes()).tolist()
         return [joined[a:b] for a, b in zip([0, *stops], stops, strict=False)]
+
+    def nullable(self) -> list[bytes | None]:
+        strings: list[bytes | None] = list(self.tolist())
+        for index in (self.stop < self.start).nonzero()[0].tolist():
+            strings[index] = None
+        return strings
 
 
 def padded(content: bytes | memoryview | Bytes) -> Bytes:

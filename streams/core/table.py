@@ -1,5 +1,6 @@
 """One row per coin."""
 
+from collections import Counter
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +9,7 @@ from streams.core import counting
 from streams.core.batch import Batch
 from streams.core.duplicates import MAX_SEQ_SPAN, SeenSets
 from streams.core.errors import FlipstreamError
-from streams.core.events import MAX_FLIPS
+from streams.core.events import MAX_FLIPS, Command
 from streams.core.names import MISSING, Names
 from streams.core.native import Ints, grown
 from streams.core.row import ROW, ROW_FORMAT, Rows, opaque
@@ -45,12 +46,19 @@ class Table:
     def __init__(self, max_coins: int) -> None:
         self.max_coins = max_coins
         self.names = Names()
-        self.seen = SeenSets()
+        self.tally: Counter[str] = Counter()
+        """Flips, duplicates and the like, until someone takes them."""
+        self.seen = SeenSets(self.tally)
+        self._retired = 0
         self._rows = np.zeros(0, ROW)
         self._dirty = np.zeros(0, np.bool_)
 
     def __len__(self) -> int:
         return len(self.names)
+
+    @property
+    def coin_count(self) -> int:
+        return len(self) - self._retired
 
     @property
     def rows(self) -> Rows:
@@ -59,7 +67,7 @@ class Table:
     def apply(self, batch: Batch, now_ms: int) -> Applied:
         """Count a batch that arrived at this time."""
         fate = np.zeros(len(batch), np.uint8)
-        if len(self) + batch.names.size <= self.max_coins:
+        if self.coin_count + batch.names.size <= self.max_coins:
             row_of_coin = self._add(batch.names)
         else:
             row_of_coin = self._add_while_room(batch)
@@ -71,7 +79,23 @@ class Table:
         others = fate.nonzero()[0]
         is_duplicate = fate[others] == counting.DUPLICATE
         refusals = [Refusal(i, *_REFUSALS[fate[i]]) for i in others[~is_duplicate].tolist()]
+        self.tally.update(flips=flips, duplicates=len(others) - len(refusals))
         return Applied(flips, others[is_duplicate], refusals)
+
+    def obey(self, command: Command) -> None:
+        """A reset keeps what tells duplicates apart. Retiring a coin keeps nothing."""
+        (number,) = self._find(Spans.of([command.coin])).tolist()
+        if number == MISSING:
+            return
+        before = self._rows[number].copy()
+        self._rows[number] = np.zeros((), ROW)
+        self._dirty[number] = True
+        if command.action == "reset":
+            for name in ("format", "boot", "seq_start", "seq_stop", "last_flip_at"):
+                self._rows[name][number] = before[name]
+        else:
+            self.seen.forget(number)
+            self._retired += 1
 
     def dirty_count(self) -> int:
         return int(np.count_nonzero(self._dirty))
@@ -83,10 +107,12 @@ class Table:
         return numbers
 
     def touch_all(self) -> None:
-        self._dirty[: len(self)] = True
+        self._dirty[: len(self)] = self.rows["format"] != 0
 
     def restore(self, names: Spans, stored: Spans) -> None:
-        """Take stored rows. Of several for one coin, the last holds."""
+        """Take the stored rows of distinct coins. A null row is that of a retired coin."""
+        is_gone = stored.stop < stored.start
+        names, gone, stored = names.take(~is_gone), names.take(is_gone), stored.take(~is_gone)
         joined = stored.joined()
         if (stored.sizes() != ROW.itemsize).any() or (
             joined.view(ROW)["format"] != ROW_FORMAT
@@ -98,6 +124,16 @@ class Table:
         numbers = self._add(names)
         opaque(self._rows)[numbers] = opaque(joined.view(ROW))
         self._dirty[numbers] = False
+        numbers = self._find(gone)
+        numbers = numbers[numbers != MISSING]
+        self._rows[numbers] = np.zeros((), ROW)
+        self._retired += len(numbers)
+
+    def _find(self, names: Spans) -> Ints:
+        numbers = self.names.find(names)
+        if self._retired:
+            numbers[self._rows["format"][numbers] == 0] = MISSING
+        return numbers
 
     def _add(self, names: Spans) -> Ints:
         known = len(self)
@@ -106,11 +142,15 @@ class Table:
             self._rows, self._dirty = grown(self._rows, len(self)), grown(self._dirty, len(self))
             self._rows["format"][known : len(self)] = ROW_FORMAT
             self._dirty[known : len(self)] = True
+        if self._retired:
+            revived = numbers[self._rows["format"][numbers] == 0]
+            self._rows["format"][revived], self._dirty[revived] = ROW_FORMAT, True
+            self._retired -= len(revived)
         return numbers
 
     def _add_while_room(self, batch: Batch) -> Ints:
-        numbers = self.names.find(batch.names)
-        if room := max(self.max_coins - len(self), 0):
+        numbers = self._find(batch.names)
+        if room := max(self.max_coins - self.coin_count, 0):
             new, first_event = np.unique(
                 batch.coin[numbers[batch.coin] == MISSING], return_index=True
             )

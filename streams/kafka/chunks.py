@@ -8,7 +8,7 @@ import numpy as np
 
 from streams.core.batch import OPTIONAL_COLUMNS, Batch
 from streams.core.errors import FlipstreamError
-from streams.core.events import COUNTS, MAX_FLIPS, SEQUENCE, Reject
+from streams.core.events import COUNTS, MAX_FLIPS, SEQUENCE, Command, Reject
 from streams.core.native import Ints
 from streams.core.spans import Spans
 from streams.kafka.checksums import partitions_of
@@ -44,6 +44,9 @@ class Envelope(msgspec.Struct, array_like=True):
     shards: int
     arrived_ms: int
     runs: list[Run]
+    commands: list[Command] = []
+    seals: bool = False
+    """Whether the shard is to take all before each run's first offset as seen."""
 
     def run_at(self, place: int) -> Run:
         return next(run for run in reversed(self.runs) if run.first_place <= place)

@@ -2,9 +2,9 @@
 
 import asyncio
 import time
-from collections.abc import AsyncIterator, Collection
-from contextlib import asynccontextmanager
-from typing import Any, NamedTuple
+from collections.abc import Collection
+from contextlib import suppress
+from typing import Any, NamedTuple, Self
 
 import aiokafka
 from aiokafka import TopicPartition, errors
@@ -21,6 +21,8 @@ REQUEST_TIMEOUT_SECONDS = 10
 SESSION_TIMEOUT_SECONDS = 8
 HEARTBEAT_SECONDS = 0.5
 METADATA_AGE_SECONDS = 5
+DEADLINE_SECONDS = 60
+"""For fencing, for a commit, and for any progress in reading or sending."""
 _CONNECT_SECONDS = 5
 
 
@@ -41,6 +43,7 @@ class Topic(NamedTuple):
 class Cluster:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.is_connected = False
         self.options: dict[str, Any] = {
             "bootstrap_servers": settings.broker,
             "client_id": settings.app_id,
@@ -51,16 +54,17 @@ class Cluster:
         # It reads nothing. Being `read_uncommitted`, it is told each log's real end.
         self._offsets = aiokafka.AIOKafkaConsumer(**self.options)
 
-    @classmethod
-    @asynccontextmanager
-    async def connect(cls, settings: Settings) -> AsyncIterator["Cluster"]:
-        cluster = cls(settings)
+    async def __aenter__(self) -> Self:
         try:
-            await cluster._start()
-            yield cluster
-        finally:
-            await cluster._offsets.stop()
-            await cluster.admin.close()
+            await self._start()
+        except BaseException:
+            await self.__aexit__()
+            raise
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self._offsets.stop()
+        await self.admin.close()
 
     async def _start(self) -> None:
         """Allow a broker that was started a moment ago the time to open its port."""
@@ -70,6 +74,7 @@ class Cluster:
             try:
                 await self.admin.start()
                 await self._offsets.start()
+                self.is_connected = True
                 return
             except errors.KafkaConnectionError:
                 if time.monotonic() > deadline:
@@ -83,6 +88,22 @@ class Cluster:
         # Room for the header, since a batch is full only once it is over the size.
         sizes = {"max_batch_size": MAX_RECORD_BYTES - 100_000, "max_request_size": MAX_RECORD_BYTES}
         return aiokafka.AIOKafkaProducer(acks="all", **self.options | sizes | options)
+
+    async def abandon(self, producer: aiokafka.AIOKafkaProducer) -> None:
+        """Close a producer without waiting for what it has not delivered."""
+        seams.fail_pending(producer)
+        with suppress(errors.KafkaError, TimeoutError):
+            async with asyncio.timeout(DEADLINE_SECONDS):
+                await producer.stop()
+
+    def raise_if_refused(self, error: errors.KafkaError) -> None:
+        """Trying again cannot help where Kafka has denied us a right."""
+        if "AuthorizationFailed" in type(error).__name__:
+            kind = type(error).__name__.partition("AuthorizationFailed")[0].lower()
+            name = f" {', '.join(map(str, error.args))}" if error.args else ""
+            raise FlipstreamError(
+                f"Kafka denies us a right on the {kind}{name}; grant the ACLs in docs/security.md"
+            ) from None
 
     def consumer(self, **options: Any) -> aiokafka.AIOKafkaConsumer:
         sizes = {"max_partition_fetch_bytes": 4 << 20, "fetch_max_bytes": 8 << 20}
@@ -113,6 +134,18 @@ class Cluster:
             name: {key: value for key, value, *_ in entries}
             for _, _, _, name, entries in response.resources
         }
+
+    async def group_offsets(self, role: str) -> dict[TopicPartition, tuple[int, str]]:
+        """The committed offsets of one of our groups, each with its note."""
+        group = f"{self.settings.app_id}-{role}"
+        while True:
+            try:
+                stored = await self.admin.list_consumer_group_offsets(group)
+                return {tp: (at, note or "") for tp, (at, note) in stored.items() if at >= 0}
+            except errors.KafkaError as error:
+                if "Coordinator" not in type(error).__name__:
+                    raise
+                await asyncio.sleep(0.1)  # The group's coordinator is starting, or has moved.
 
     async def starts(self, partitions: Collection[TopicPartition]) -> dict[TopicPartition, int]:
         return dict(await self._offsets.beginning_offsets(partitions)) if partitions else {}

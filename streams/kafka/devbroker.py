@@ -2,6 +2,7 @@
 
 import base64
 import hashlib
+import signal
 import socket
 import subprocess
 import time
@@ -127,6 +128,8 @@ class DevBroker:
                 stdin=subprocess.DEVNULL,
                 stdout=log,
                 stderr=log,
+                # Ctrl-C is for us, who stop Kafka only after its clients.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_IGN),
             )
         self._held.callback(self._stop)
 

@@ -1,5 +1,6 @@
 """How far a shard has got in each source, so that it can drop what a router repeats."""
 
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -28,6 +29,9 @@ class Marks:
 
     def unseen(self, batch: Batch, envelope: Envelope) -> Batch:
         """The part of a chunk that is new. The marks move past it."""
+        if envelope.seals:
+            for run, of_rejects in product(envelope.runs, (False, True)):
+                self._pass(run, of_rejects, run.first_place, -1)
         rejects = [
             reject
             for reject in batch.rejects

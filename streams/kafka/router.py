@@ -19,10 +19,15 @@ from streams.clock import now_ms
 from streams.core.batch import Batch, concatenate
 from streams.core.errors import FlipstreamError
 from streams.kafka import chunks
-from streams.kafka.cluster import HEARTBEAT_SECONDS, SESSION_TIMEOUT_SECONDS, Cluster
+from streams.kafka.cluster import (
+    DEADLINE_SECONDS,
+    HEARTBEAT_SECONDS,
+    SESSION_TIMEOUT_SECONDS,
+    Cluster,
+)
 from streams.kafka.records import Fetch, Unpacker, first_places
-from streams.kafka.shard import DEADLINE_SECONDS
 from streams.kafka.topics import Topics
+from streams.kafka.writing import send_chunks
 from streams.metrics import Metrics
 from streams.supervisor import Doubt
 from streams.wire.decoder import Decoder
@@ -103,7 +108,7 @@ class Router(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
         if not partitions:
             return
         starts = await self._cluster.starts(partitions)
-        stored = await self._cluster.admin.list_consumer_group_offsets(self._group)
+        stored = await self._cluster.group_offsets("router")
         if not self._has_place or self._consumer.assignment() != set(partitions):
             return  # Another rebalance has come between.
         for tp in partitions:
@@ -189,12 +194,7 @@ class Router(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
         routed: dict[TopicPartition, int],
         reached: dict[TopicPartition, int],
     ) -> None:
-        async def in_order(shard: int) -> None:
-            for chunk in by_shard[shard]:
-                await self._producer.send_and_wait(self._topics.routed.name, chunk, partition=shard)
-
-        async with asyncio.timeout(DEADLINE_SECONDS):
-            await asyncio.gather(*map(in_order, by_shard))
+        await send_chunks(self._producer, self._topics.routed.name, by_shard)
         routed.update(reached)
 
     async def _commit(self) -> None:

@@ -52,6 +52,11 @@ def forbid_automatic_topics() -> None:
     aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
 
 
+def fail_pending(producer: aiokafka.AIOKafkaProducer) -> None:
+    """An idempotent producer retries for ever, and has no public way to give up."""
+    producer._message_accumulator.fail_all(aiokafka.errors.ProducerClosed())
+
+
 class _Uuid:
     @staticmethod
     def encode(value: bytes) -> bytes:

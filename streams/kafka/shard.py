@@ -11,24 +11,24 @@ from aiokafka import TopicPartition
 
 from streams.clock import now_ms
 from streams.core.errors import FlipstreamError
-from streams.core.events import Reject
+from streams.core.events import Reject, remember
 from streams.core.ledger import Checkpoint, Ledger
+from streams.core.spans import Spans
 from streams.kafka import chunks
 from streams.kafka.checksums import partitions_of
-from streams.kafka.cluster import Cluster
+from streams.kafka.cluster import DEADLINE_SECONDS, Cluster
 from streams.kafka.marks import Marks
 from streams.kafka.reading import Reader
+from streams.kafka.rejects import reject_record
 from streams.kafka.state import Progress, Restorer, state_records
 from streams.kafka.topics import Topics
-from streams.kafka.writing import NO_HEADERS, Record, groups, write
+from streams.kafka.writing import NO_HEADERS, groups, write
 from streams.metrics import Metrics
 from streams.supervisor import Doubt
 from streams.wire.encoder import refused_as_rejects
 
 log = logging.getLogger(__name__)
 
-DEADLINE_SECONDS = 60
-"""For fencing, for a commit, and for any progress in a restore."""
 _MAX_RECORDS_PER_PRODUCER = 1 << 30
 """aiokafka's sequence numbers go wrong at twice this, where Kafka's wrap to zero."""
 
@@ -91,7 +91,7 @@ class Shard:
 
     def _adopt(self, stored: Progress) -> None:
         self._check_shards(stored.shards)
-        self._marks = Marks(stored.marks)
+        self._marks, self._progress.commands = Marks(stored.marks), stored.commands
         self._progress.summary_partitions = min(
             stored.summary_partitions, self._topics.summaries.partitions
         )
@@ -118,7 +118,11 @@ class Shard:
         if envelope.routed_id != self._topics.routed.id:
             return  # Meant for a topic that was deleted, along with the chunks before it.
         self._check_shards(envelope.shards)
-        self.events_per_chunk = len(batch) + len(batch.rejects)
+        self.events_per_chunk = max(len(batch) + len(batch.rejects), 1)
+        for command in envelope.commands:
+            if command.id not in self._progress.commands:
+                self._progress.commands = remember(self._progress.commands, command)
+                self.ledger.table.obey(command)
         batch = self._marks.unseen(batch, envelope)
         refusals = self.ledger.apply(batch, envelope.arrived_ms).refusals
         for reject in (*batch.rejects, *map(chunks.fitted, refused_as_rejects(batch, refusals))):
@@ -169,22 +173,14 @@ class Shard:
                 own.names.tolist(), map(msgspec.json.encode, own.each()), repeat(NO_HEADERS)
             )
             deliveries += await write(producer, topics.summaries.name, partition, records)
+        retired = Spans.of(checkpoint.retired_names)
+        for partition, which in groups(partitions_of(retired, count), count):
+            tombstones = zip(retired.take(which).tolist(), repeat(None), repeat(NO_HEADERS))
+            deliveries += await write(producer, topics.summaries.name, partition, tombstones)
         partition = self.number % topics.rejects.partitions
-        rejected = (_reject_record(run, reject) for run, reject in rejects)
+        rejected = (reject_record(run, reject) for run, reject in rejects)
         return deliveries + await write(producer, topics.rejects.name, partition, rejected)
 
     async def close(self) -> None:
         async with self._lock, asyncio.timeout(DEADLINE_SECONDS):
             await self._producer.stop()
-
-
-def _reject_record(run: chunks.Run, reject: Reject) -> Record:
-    headers = {
-        "reason": reject.reason,
-        "detail": reject.detail,
-        "topic": run.topic,
-        "partition": run.partition,
-        "offset": run.offset_at(reject.place),
-        "index": reject.index,
-    } | ({"cut": "true"} if reject.is_cut else {})
-    return reject.key, reject.value, [(name, str(text).encode()) for name, text in headers.items()]

@@ -35,12 +35,15 @@ class Progress(msgspec.Struct):
     marks: list[Mark] = []
     version: int = 0
     fingerprint: str = ""
+    commands: list[str] = []
+    """The ids of the latest commands."""
 
 
 def state_records(
     checkpoint: Checkpoint, names: list[bytes], progress: Progress
 ) -> Iterator[Record]:
     yield from zip(names, opaque(checkpoint.rows).tolist(), repeat(NO_HEADERS))
+    yield from zip(checkpoint.retired_names, repeat(None), repeat(NO_HEADERS))
     for coin, boot, stored in checkpoint.seen:
         yield _SEEN_KEY.pack(_SEEN_PREFIX, boot) + coin, stored, NO_HEADERS
     yield _PROGRESS_KEY, bytes([PROGRESS_FORMAT]) + msgspec.msgpack.encode(progress), NO_HEADERS

@@ -63,6 +63,17 @@ async def prepare(cluster: Cluster) -> Topics:
     return topics
 
 
+async def existing(cluster: Cluster) -> Topics:
+    names = topic_names(cluster.settings)
+    found = await cluster.topics(*names.values())
+    if missing := [name for name in names.values() if name not in found]:
+        raise FlipstreamError(
+            f"there is no topic {missing[-1]}; start `flipstream run` first, "
+            "or check --app-id and the topics' names"
+        )
+    return Topics(**{role: found[name] for role, name in names.items()})
+
+
 async def ensure(
     cluster: Cluster, names: dict[str, str], shards: int | None = None
 ) -> dict[str, Topic]:

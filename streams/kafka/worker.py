@@ -3,25 +3,29 @@
 import asyncio
 import logging
 
+from streams.backend import Feeder
 from streams.core.view import View
 from streams.kafka import topics
 from streams.kafka.agent import Agent
+from streams.kafka.backend import KafkaBackend
 from streams.kafka.cluster import Cluster, Unreachable
 from streams.kafka.router import Router
 from streams.kafka.warmup import warm_up
 from streams.metrics import Metrics
 from streams.settings import Settings
-from streams.supervisor import Doubt, Life
+from streams.supervisor import Doubt, Life, end_all
 from streams.web.server import serve
 
 log = logging.getLogger(__name__)
 
 
 class Worker:
-    def __init__(self, settings: Settings, life: Life) -> None:
+    def __init__(self, settings: Settings, life: Life, feeders: list[Feeder]) -> None:
         self.settings = settings
         self.metrics = Metrics(self, settings.metrics_coins, life.restarts)
-        self._life = life
+        self._life, self._feeders = life, feeders
+        self._cluster = Cluster(settings)
+        self.backend = KafkaBackend(self._cluster, life.watch.start)
         self._router: Router | None = None
         self._agent: Agent | None = None
 
@@ -41,10 +45,10 @@ class Worker:
 
     async def run(self) -> None:
         life = self._life
-        async with serve(self, life.listener):
+        async with serve(self, self.backend, life.listener):
             await life.back_off()
             try:
-                async with Cluster.connect(self.settings) as cluster:
+                async with self._cluster as cluster:
                     await life.watch.guard(self._work(cluster))
             except Unreachable as error:
                 if life.restarts:
@@ -61,8 +65,10 @@ class Worker:
         routing = watch.start(self._router.run(life.stopping))
         loops = [watch.start(loop) for loop in self._agent.loops()]
         await self._agent.start()
+        feeding = [watch.start(feeder(self.backend)) for feeder in self._feeders]
         life.announce()
+        await life.stopping.wait()
+        await end_all(feeding)
         await routing
-        for loop in loops:
-            loop.cancel()
+        await end_all(loops)
         await self._agent.stop()

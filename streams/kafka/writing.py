@@ -8,6 +8,7 @@ import aiokafka
 import numpy as np
 
 from streams.core.native import Ints
+from streams.kafka.cluster import DEADLINE_SECONDS
 
 Record = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]
 """Key, value and headers."""
@@ -22,6 +23,19 @@ def groups(labels: Ints, count: int) -> Iterator[tuple[int, Ints]]:
     for label, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
         if start < stop:
             yield label, order[start:stop]
+
+
+async def send_chunks(
+    producer: aiokafka.AIOKafkaProducer, topic: str, by_shard: dict[int, list[bytes]]
+) -> None:
+    """At most one chunk is in flight to a shard, so none can overtake or outlive a lost one."""
+
+    async def in_order(shard: int) -> None:
+        for chunk in by_shard[shard]:
+            async with asyncio.timeout(DEADLINE_SECONDS):
+                await producer.send_and_wait(topic, chunk, partition=shard)
+
+    await asyncio.gather(*map(in_order, by_shard))
 
 
 async def write(

@@ -1,5 +1,6 @@
 """Records to a Batch: by template where one fits, and by the library otherwise."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -12,7 +13,7 @@ from streams.core.native import Ints
 from streams.core.spans import Spans
 from streams.wire import syntax
 from streams.wire.columns import judge_columns
-from streams.wire.mapping import Mapping
+from streams.wire.mapping import STANDARD_MARK, Mapping
 from streams.wire.rules import Rules, coin_name, digest
 from streams.wire.templates import Matches, Templates, template_of
 from streams.wire.tokens import NO_MATCH
@@ -37,6 +38,10 @@ class Records(NamedTuple):
         keys = Spans(one.data, one.start.repeat(values.size), one.stop.repeat(values.size))
         return cls(keys, values, np.arange(first_place, first_place + values.size))
 
+    @classmethod
+    def keyed(cls, keys: Sequence[bytes | None], values: Sequence[bytes | None]) -> "Records":
+        return cls(Spans.of_nullable(keys), Spans.of_nullable(values), np.arange(len(values)))
+
     @property
     def size(self) -> int:
         return len(self.places)
@@ -50,8 +55,10 @@ class Decoder:
 
     def __init__(self, mapping: Mapping, *, use_templates: bool = True) -> None:
         self.rules = Rules(mapping)
-        self._split = syntax.splitter(mapping.events_field)
+        self.split = syntax.splitter(mapping.events_field)
         self._templates = Templates() if use_templates else None
+        is_standard = mapping == Mapping(coin=mapping.coin)
+        self._standard = None if is_standard else Decoder(Mapping(), use_templates=use_templates)
         self._only_coin = None if mapping.coin is None else coin_name(mapping.coin)
 
     def decode(self, records: Records) -> Batch:
@@ -65,8 +72,12 @@ class Decoder:
 
     def _decode(self, records: Records, *, may_split: bool) -> Batch:
         batches: list[Batch] = []
+        if self._standard and (marked := records.values.end_with(STANDARD_MARK)).any():
+            batches.append(self._standard._decode(records.take(marked), may_split=may_split))
+            records = records.take(~marked)
         if self._templates is not None and records.size >= _FEW_RECORDS:
-            batches, records = self._by_template(records, self._templates)
+            matched, records = self._by_template(records, self._templates)
+            batches += matched
         if records.size:
             batches += self._by_library(records, may_split)
         return merge(batches)
@@ -104,7 +115,7 @@ class Decoder:
         for i in unmatched[:: -(-len(unmatched) // _SAMPLES)]:
             value = records.values.get(i) or b""
             with suppress(syntax.Unreadable):
-                if syntax.unwrap(value).startswith(b"{") and self._split(value) is None:
+                if syntax.unwrap(value).startswith(b"{") and self.split(value) is None:
                     self.rules.read(value, records.keys.get(i))
                     if template := template_of(value, self.rules.fields):
                         changed |= templates.add(template)
@@ -114,10 +125,10 @@ class Decoder:
         events, places, rejects = [], [], []
         parts: list[bytes] = []
         part_counts = np.zeros(records.size, np.int64)
-        columns = _nullable(records.keys), _nullable(records.values), records.places.tolist()
+        columns = records.keys.nullable(), records.values.nullable(), records.places.tolist()
         for i, (key, value, place) in enumerate(zip(*columns, strict=True)):
             try:
-                if may_split and value and (several := self._split(value)) is not None:
+                if may_split and value and (several := self.split(value)) is not None:
                     parts += several
                     part_counts[i] = len(several)
                 else:
@@ -150,10 +161,3 @@ def onto_one_coin(batch: Batch, coin: bytes) -> Batch:
     if len(batch):
         batch.names, batch.coin = Spans.of([coin]), np.zeros(len(batch), np.int64)
     return batch
-
-
-def _nullable(spans: Spans) -> list[bytes | None]:
-    strings: list[bytes | None] = list(spans.tolist())
-    for index in (spans.stop < spans.start).nonzero()[0].tolist():
-        strings[index] = None
-    return strings

@@ -1,34 +1,49 @@
 """Events as JSON again."""
 
 import base64
-from typing import Any
+from itertools import repeat
 
 import msgspec
 import numpy as np
 
 from streams.core.batch import Batch
-from streams.core.events import COUNTS, HEAD, NO_SEQ, SEQUENCE, Event, Reject
+from streams.core.events import COUNTS, NO_SEQ, SEQUENCE, Flips, Reject
 from streams.core.table import Refusal
+from streams.wire.mapping import STANDARD_MARK
 
 _LETTERS = str.maketrans("10", "HT")
 _MAX_LETTERS = 4096
+_SINGLES = (b'"outcome":"T"', b'"outcome":"H"', b"", b"")
 
 
-def encode_event(event: Event) -> bytes:
-    """The JSON that the default mapping reads as this event."""
-    kind, flips, heads, bits = event.outcomes
-    fields: dict[str, Any] = {"coin": event.coin.decode()}
+def encode_events(batch: Batch, *, marked: bool = True) -> list[bytes]:
+    """For each event, the JSON that the default mapping reads as it; if marked, any mapping."""
+    coins = [msgspec.json.encode(name.decode()) for name in batch.names.tolist()]
+    outcomes = list(map(_SINGLES.__getitem__, batch.kind.tolist()))
+    if len(several := np.flatnonzero(batch.kind >= SEQUENCE)):
+        for number, event in zip(several.tolist(), batch.take(several).events(), strict=True):
+            outcomes[number] = _several(event.outcomes)
+    identities = [
+        b"" if seq == NO_SEQ else b',"boot":%d,"seq":%d' % (boot, seq)
+        for boot, seq in zip(batch.boot.tolist(), batch.seq.tolist(), strict=True)
+    ]
+    parts = zip(
+        map(coins.__getitem__, batch.coin.tolist()),
+        outcomes,
+        identities or repeat(b""),
+        strict=False,
+    )
+    return list(map((b'{"coin":%b,%b%b' + (STANDARD_MARK if marked else b"}")).__mod__, parts))
+
+
+def _several(outcomes: Flips) -> bytes:
+    kind, flips, heads, bits = outcomes
     if kind == COUNTS:
-        fields |= {"heads": heads, "tails": flips - heads}
-    elif kind != SEQUENCE:
-        fields["outcome"] = "H" if kind == HEAD else "T"
-    elif flips > _MAX_LETTERS and flips % 8 == 0:
-        fields["bytes"] = base64.b64encode(bits).decode()
-    else:
-        fields["flips"] = f"{int.from_bytes(bits):0{8 * len(bits)}b}"[:flips].translate(_LETTERS)
-    if event.seq != NO_SEQ:
-        fields |= {"boot": event.boot, "seq": event.seq}
-    return msgspec.json.encode(fields)
+        return b'"heads":%d,"tails":%d' % (heads, flips - heads)
+    if flips > _MAX_LETTERS and flips % 8 == 0:
+        return b'"bytes":"%b"' % base64.b64encode(bits)
+    digits = f"{int.from_bytes(bits):0{8 * len(bits)}b}"
+    return b'"flips":"%b"' % digits[:flips].translate(_LETTERS).encode()
 
 
 def refused_as_rejects(batch: Batch, refusals: list[Refusal]) -> list[Reject]:
@@ -37,7 +52,6 @@ def refused_as_rejects(batch: Batch, refusals: list[Refusal]) -> list[Reject]:
         return []
     refused = batch.take(np.array([refusal.event for refusal in refusals]))
     positions = zip(refused.place.tolist(), refused.column("index").tolist(), strict=True)
-    return [
-        Reject(*position, refusal.reason, refusal.detail, event.coin, encode_event(event))
-        for position, refusal, event in zip(positions, refusals, refused.events(), strict=True)
-    ]
+    coins = map(refused.names.tolist().__getitem__, refused.coin.tolist())
+    rows = zip(positions, refusals, coins, encode_events(refused), strict=True)
+    return [Reject(*at, why.reason, why.detail, coin, value) for at, why, coin, value in rows]

@@ -8,6 +8,9 @@ from streams.core.events import HEAD, TAIL
 VOID = -1
 """A word that stands for no flip at all."""
 
+STANDARD_MARK = b',"flipstream":1}'
+"""Ends each event that we write ourselves, which is then read by the default mapping."""
+
 ROLES = ("coin", "outcome", "flips", "bytes", "heads", "tails", "total", "boot", "seq")
 
 _DEFAULT_WORDS = {HEAD: ("h", "heads", "1", "true"), TAIL: ("t", "tails", "0", "false")}

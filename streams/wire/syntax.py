@@ -103,7 +103,7 @@ def splitter(events_field: str | None) -> Callable[[bytes], list[bytes] | None]:
             return list(map(bytes, parse(_read_array, body)))
         if body.startswith(b"{"):
             first, _, rest = body.partition(b"\n")
-            if rest.strip(_SPACE) and _is_json(first):
+            if rest.strip(_SPACE) and is_json(first):
                 return [line for line in body.split(b"\n") if line.strip(_SPACE)]
             if read_listed and (listed := bytes(parse(read_listed, body) or b"")).startswith(b"["):
                 return split(listed)
@@ -112,7 +112,7 @@ def splitter(events_field: str | None) -> Callable[[bytes], list[bytes] | None]:
     return split
 
 
-def _is_json(text: bytes) -> bool:
+def is_json(text: bytes) -> bool:
     try:
         parse(_skim, text)
     except Unreadable:

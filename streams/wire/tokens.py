@@ -50,18 +50,18 @@ def scan_scalar(data: Bytes, at: int, end: int) -> int:
 
 
 @step
-def _below(word: np.uint64, limit: int) -> np.uint64:
+def bytes_below(word: np.uint64, limit: int) -> np.uint64:
     """Sets the high bit of the first byte that is under `limit`, and of no byte before it."""
     return (word - _ONES * np.uint64(limit)) & ~word
 
 
 @step
 def _equal(word: np.uint64, byte: int) -> np.uint64:
-    return _below(word ^ (_ONES * np.uint64(byte)), 1)
+    return bytes_below(word ^ (_ONES * np.uint64(byte)), 1)
 
 
 @step
-def _first_marked(marks: np.uint64) -> int:
+def first_marked(marks: np.uint64) -> int:
     """The number of the first byte whose high bit is set, or 8."""
     return np.int64(trailing_zeros(marks & _HIGH_BITS)) >> 3  # type: ignore[return-value]
 
@@ -70,8 +70,8 @@ def _first_marked(marks: np.uint64) -> int:
 def _scan_string(data: Bytes, at: int, end: int) -> int:
     while 0 <= at < end:
         word = word_at(data, at)
-        plain = _first_marked(
-            _equal(word, _QUOTE) | _equal(word, _BACKSLASH) | _below(word, ord(" ")) | word
+        plain = first_marked(
+            _equal(word, _QUOTE) | _equal(word, _BACKSLASH) | bytes_below(word, ord(" ")) | word
         )
         if plain == 8:
             at += 8
@@ -127,7 +127,7 @@ def _scan_utf8(data: Bytes, at: int) -> int:
 def _skip_digits(data: Bytes, at: int, end: int) -> int:
     while at < end:
         values = word_at(data, at) ^ (_ONES * np.uint64(_ZERO))
-        digits = _first_marked((values + _ONES * np.uint64(0x80 - 10)) | values)
+        digits = first_marked((values + _ONES * np.uint64(0x80 - 10)) | values)
         if digits < 8:
             return at + digits
         at += 8

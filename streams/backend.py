@@ -1,0 +1,31 @@
+"""What the HTTP API and MQTT need of a processor, embedded or on Kafka."""
+
+from collections.abc import Callable, Coroutine, Sequence
+from typing import Any, Protocol
+
+from streams.core.events import Command
+from streams.core.view import View
+from streams.reports import Receipt, RejectGroup, Replayed
+from streams.wire.mapping import Mapping
+
+
+class Backend(Protocol):
+    async def accept(
+        self, values: Sequence[bytes], keys: Sequence[bytes | None] | None, origin: str
+    ) -> Receipt:
+        """Return once the events, and the rejects among them, are durable."""
+
+    async def view(self) -> View:
+        """The stored summaries of the whole fleet."""
+
+    async def obey(self, command: Command) -> None: ...
+
+    async def rejects(self) -> list[RejectGroup]:
+        """Those that have not been replayed."""
+
+    async def replay(self, mapping: Mapping) -> Replayed:
+        """Read the rejects again. Those that are still unreadable stay rejects."""
+
+
+Feeder = Callable[[Backend], Coroutine[Any, Any, None]]
+"""Brings events from somewhere else, for as long as the processor runs."""

@@ -1,0 +1,1 @@
+"""The processor with no broker: one process, and its state in SQLite."""

@@ -1,0 +1,172 @@
+"""Talking to an application through Kafka alone. Workers and commands both do it this way."""
+
+import asyncio
+from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
+from contextlib import asynccontextmanager
+from itertools import repeat
+from typing import Any
+
+import aiokafka
+import numpy as np
+from aiokafka import errors
+
+from streams.clock import now_ms
+from streams.core.batch import Batch
+from streams.core.errors import Unavailable
+from streams.core.events import Command, Reject
+from streams.core.native import Ints
+from streams.core.spans import Spans
+from streams.core.view import View
+from streams.kafka import chunks, rejects, topics
+from streams.kafka.checksums import partitions_of
+from streams.kafka.cluster import MAX_RECORD_BYTES, Cluster, Topic
+from streams.kafka.follower import Follower
+from streams.kafka.writing import NO_HEADERS, groups, send_chunks, write
+from streams.reports import Receipt, RejectGroup, Replayed
+from streams.wire.decoder import Decoder, Records
+from streams.wire.mapping import Mapping
+
+Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
+
+_DEADLINE_SECONDS = 30
+_DRAIN_SECONDS = 5
+_MAX_VALUE_BYTES = MAX_RECORD_BYTES - 1000
+
+
+class KafkaBackend:
+    def __init__(self, cluster: Cluster, spawn: Spawn) -> None:
+        self._cluster, self._spawn = cluster, spawn
+        self._decoder = Decoder(cluster.settings.mapping)
+        self._input: Topic | None = None
+        self._producer: aiokafka.AIOKafkaProducer | None = None
+        self._following: tuple[Follower, asyncio.Task[None]] | None = None
+        self._outstanding = rejects.Outstanding(cluster)
+        self._turn = asyncio.Lock()
+
+    async def close(self) -> None:
+        if self._following:
+            self._following[1].cancel()
+            await asyncio.wait([self._following[1]])
+        if self._producer:
+            await self._producer.stop()
+
+    @asynccontextmanager
+    async def _available(self, seconds: float | None = _DEADLINE_SECONDS) -> AsyncIterator[None]:
+        if not self._cluster.is_connected:
+            raise Unavailable("still connecting to Kafka")
+        try:
+            async with asyncio.timeout(seconds):
+                yield
+        except (errors.KafkaError, TimeoutError) as error:
+            if isinstance(error, errors.KafkaError):
+                self._cluster.raise_if_refused(error)
+            raise Unavailable(f"Kafka does not answer: {error or 'a deadline passed'}") from None
+
+    async def accept(
+        self, values: Sequence[bytes], keys: Sequence[bytes | None] | None, origin: str
+    ) -> Receipt:
+        """Values go to the input as they are, bad ones too, to become rejects in the usual way."""
+        key_list: list[bytes | None] = list(keys) if keys else [None] * len(values)
+        batch = self._decoder.decode(Records.keyed(key_list, values))
+        # A record goes where its first coin's others do, so that each coin keeps its order.
+        coin = np.full(len(values), batch.names.size)
+        coin[batch.place[::-1]] = batch.coin[::-1]
+        if keys is None:
+            # A key would name the coin of any event in the record that lacks one.
+            is_alone = np.bincount(batch.place, minlength=len(values)) == 1
+            is_alone[[reject.place for reject in batch.rejects]] = False
+            names = [*batch.names.tolist(), None]
+            key_list = list(map(names.__getitem__, np.where(is_alone, coin, -1).tolist()))
+        too_long = [n for n, value in enumerate(values) if len(value) > _MAX_VALUE_BYTES]
+        sent = np.delete(np.arange(len(values)), too_long)
+        await self.produce(Spans.of([*batch.names.tolist(), b""]), coin, key_list, values, sent)
+        if not too_long:
+            return Receipt(len(batch), batch.rejects)
+        detail = f"it is over {_MAX_VALUE_BYTES:,} bytes, too long for Kafka; it was not kept"
+        found = [reject for reject in batch.rejects if reject.place not in too_long]
+        found += [Reject(n, 0, "too_long", detail, None, None) for n in too_long]
+        return Receipt(int(np.isin(batch.place, sent).sum()), sorted(found, key=lambda r: r.place))
+
+    async def produce(
+        self,
+        names: Spans,
+        coin: Ints,
+        keys: Sequence[bytes | None],
+        values: Sequence[bytes],
+        chosen: Ints,
+    ) -> None:
+        """Write the chosen records to the input, each on the partition of its coin."""
+        async with self._available():
+            async with self._turn:
+                if self._input is None:
+                    name = self._cluster.settings.input_topic
+                    self._input = (await topics.ensure(self._cluster, {"input": name}))["input"]
+                if self._producer is None:
+                    producer = self._cluster.producer(
+                        enable_idempotence=True, compression_type="snappy"
+                    )
+                    await producer.start()
+                    self._producer = producer
+            producer, topic = self._producer, self._input
+            try:
+                deliveries = []
+                partitions = partitions_of(names, topic.partitions)[coin[chosen]]
+                for partition, which in groups(partitions, topic.partitions):
+                    own = chosen[which].tolist()
+                    records = zip(
+                        map(keys.__getitem__, own), map(values.__getitem__, own), repeat(NO_HEADERS)
+                    )
+                    deliveries += await write(producer, topic.name, partition, records)
+                await asyncio.gather(*deliveries)
+            except BaseException:
+                # After a failure its sequence numbers are in doubt, and its queue must not grow.
+                if self._producer is producer:
+                    self._producer = None
+                    self._spawn(self._cluster.abandon(producer))
+                raise
+
+    async def view(self) -> View:
+        async with self._available(seconds=None):
+            if self._following is None:
+                follower = Follower(self._cluster)
+                self._following = follower, asyncio.create_task(follower.run())
+            follower, task = self._following
+            if not follower.caught_up.is_set():
+                waiting = asyncio.create_task(follower.caught_up.wait())
+                await asyncio.wait([task, waiting], return_when=asyncio.FIRST_COMPLETED)
+                waiting.cancel()
+            if task.done():
+                self._following = None
+                task.result()
+            return follower.view
+
+    async def obey(self, command: Command) -> None:
+        """A command goes to the routed topic, where a device that writes flips has no rights."""
+        async with self._available():
+            found = await topics.existing(self._cluster)
+            await self._let_routers_catch_up(found.input)
+            envelope = chunks.Envelope(found.routed.id, found.shards, now_ms(), [], [command])
+            shard = int(partitions_of(Spans.of([command.coin]), found.shards)[0])
+            async with self._cluster.producer() as producer:
+                chunk = chunks.encode(Batch.of([]), envelope)
+                await send_chunks(producer, found.routed.name, {shard: [chunk]})
+
+    async def _let_routers_catch_up(self, topic: Topic) -> None:
+        """So that flips sent before a reset are, as a rule, counted before it."""
+        ends, starts = (
+            await self._cluster.ends(topic.all()),
+            await self._cluster.starts(topic.all()),
+        )
+        for _ in range(_DRAIN_SECONDS * 10):
+            routed = await self._cluster.group_offsets("router")
+            if all(max(routed.get(tp, (0,))[0], starts[tp]) >= end for tp, end in ends.items()):
+                return
+            await asyncio.sleep(0.1)
+
+    async def rejects(self) -> list[RejectGroup]:
+        async with self._available(seconds=None):
+            return await self._outstanding.groups()
+
+    async def replay(self, mapping: Mapping) -> Replayed:
+        async with self._available(seconds=None):
+            return await rejects.replay(self._cluster, mapping)

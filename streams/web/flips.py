@@ -1,0 +1,95 @@
+"""`POST /flips`."""
+
+import asyncio
+import codecs
+from collections.abc import Sequence
+from contextlib import suppress
+
+from aiohttp import web
+
+from streams.backend import Backend
+from streams.reports import Outcome, Unread
+from streams.settings import Settings
+from streams.web.answers import Refusal, answer
+from streams.wire import syntax
+
+MAX_BODY_BYTES = 16 << 20
+MAX_VALUES = 500_000
+"""Lines, or elements of an array, in one request."""
+MAX_LISTED_REJECTS = 1000
+
+_SMALL_BYTES = 1 << 16
+_LARGE_AT_ONCE = 8
+_READ_SECONDS = 60
+
+
+class Flips:
+    def __init__(self, backend: Backend, settings: Settings) -> None:
+        self._backend = backend
+        self._split = syntax.splitter(settings.events_field)
+        self._large = asyncio.Semaphore(_LARGE_AT_ONCE)  # Bounds the memory that bodies take.
+
+    def routes(self) -> list[web.RouteDef]:
+        return [web.post("/flips", self._post)]
+
+    async def _post(self, request: web.Request) -> web.Response:
+        size = request.content_length
+        if size is not None and size <= _SMALL_BYTES and "Content-Encoding" not in request.headers:
+            return await self._accept(await request.read())
+        too_large = Refusal(413, f"a request may hold {MAX_BODY_BYTES >> 20} MiB; send several")
+        if (size or 0) > MAX_BODY_BYTES:
+            raise too_large
+        async with self._large:
+            try:
+                async with asyncio.timeout(_READ_SECONDS):
+                    body = await request.read()
+            except web.HTTPRequestEntityTooLarge:
+                raise too_large from None
+            except web.RequestPayloadError:
+                raise Refusal(400, "the body is not in its stated Content-Encoding") from None
+            except TimeoutError:
+                raise Refusal(408, f"the body did not arrive within {_READ_SECONDS} s") from None
+            return await self._accept(body)
+
+    async def _accept(self, body: bytes) -> web.Response:
+        values, lines = self._values(body.removeprefix(codecs.BOM_UTF8))
+        accepted, rejects = await self._backend.accept(values, None, "HTTP")
+        listed = [
+            Unread(r.reason, r.detail, *((lines[r.place], r.index) if lines else (1, r.place)))
+            for r in rejects[:MAX_LISTED_REJECTS]
+        ]
+        return answer(
+            Outcome(accepted, len(rejects), listed), 400 if rejects and not accepted else 200
+        )
+
+    def _values(self, body: bytes) -> tuple[list[bytes], Sequence[int] | None]:
+        """The body's lines with their numbers or, if it is one JSON value, the events in it."""
+        text = body.strip()
+        if not text:
+            raise Refusal(400, "the body is empty; send one event, an array of them, or JSON lines")
+        if _is_one_value(text):
+            _check_count(text.count(b",") if text.startswith(b"[") and b"{" not in text else 0)
+            with suppress(syntax.Unreadable):
+                if (events := self._split(text)) is not None:
+                    _check_count(len(events))
+                    return events, None
+            return [text], [1]
+        _check_count(max(text.count(b"\n"), text.count(b"\r") // 2) + 1)
+        lines = body.replace(b"\r\r\n", b"\n").splitlines()
+        if all(map(bytes.strip, lines)):
+            return lines, range(1, len(lines) + 1)
+        numbers = [number for number, line in enumerate(lines, start=1) if line.strip()]
+        return [lines[number - 1] for number in numbers], numbers
+
+
+def _is_one_value(text: bytes) -> bool:
+    """It is on one line, or its first line is only the start of it."""
+    first, _, rest = text.partition(b"\n" if b"\n" in text else b"\r")
+    if not rest:
+        return True
+    return not syntax.is_json(first) and (text.startswith(b"[") or syntax.is_json(text))
+
+
+def _check_count(count: int) -> None:
+    if count > MAX_VALUES:
+        raise Refusal(413, f"a request may hold {MAX_VALUES:,} lines or elements; send several")
