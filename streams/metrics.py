@@ -38,6 +38,13 @@ _COIN_GAUGES = {
 
 
 class Observed(Protocol):
+    shard_count: int
+    """Of the whole application; zero while that is not known."""
+
+    @property
+    def problem(self) -> str | None:
+        """Why it cannot count at the moment."""
+
     def views(self) -> dict[int, View]:
         """What is stored, for each shard that this process owns."""
 
@@ -87,6 +94,8 @@ class Metrics(Collector):
     def collect(self) -> Iterator[Metric]:
         shards = [view.by_number() for _, view in sorted(self._observed.views().items())]
         yield _gauge("shards_owned", "Shards that this worker is counting.", len(shards))
+        yield _gauge("shards", "Shards of the whole application.", self._observed.shard_count)
+        yield _gauge("ready", "1 while this worker is able to count.", not self._observed.problem)
         yield _gauge("lag_records", "Records that wait to be counted.", self._observed.lag())
         by_verdict = np.zeros(len(VERDICTS), np.int64)
         for shard in shards:

@@ -48,6 +48,16 @@ def _matching(pattern: str, allowed: str) -> Parse:
     return parse
 
 
+def one_of(*choices: str) -> Parse:
+    def parse(value: Any) -> str:
+        for choice in choices:
+            if str(value).lower() == choice.lower():
+                return choice
+        raise ValueError(f"use one of {', '.join(choices)}")
+
+    return parse
+
+
 class Address(NamedTuple):
     host: str
     port: int
@@ -97,6 +107,10 @@ probability = number(0, 1)
 _text = _matching(r"(?s).+", "some text")
 _topic = _matching(r"[A-Za-z0-9._-]{1,230}", "letters, digits, '.', '_' and '-'")
 _url = _matching(r"https?://[^\s/?#@]+(/[^\s?#]*)?", "an address such as http://127.0.0.1:6066")
+_mqtt_url = _matching(
+    r"mqtts?://[^\s/?#@]+/?",
+    "mqtt://HOST:PORT or mqtts://HOST:PORT, with no user or password in it",
+)
 FORMATS = ("jsonl", "csv", "text", "bits", "packed")
 
 
@@ -141,6 +155,42 @@ class Settings:
         10_000_000, "N", number(1, 10**9, whole=True), "Events for further coins are rejected.")
     metrics_coins: int = _option(
         1000, "N", number(0, 10**6, whole=True), "How many coins get metrics of their own.")
+    log_format: str = _option("text", "NAME", one_of("text", "json"), "text or json.")
+    log_level: str = _option(
+        "info", "NAME", one_of("debug", "info", "warning", "error"),
+        "error, warning, info, or debug, which adds the Kafka libraries' own.")
+
+    security_protocol: str = _option(
+        "PLAINTEXT", "NAME", one_of("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
+        "PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.")
+    sasl_mechanism: str = _option(
+        "PLAIN", "NAME", one_of("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
+        "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.")
+    sasl_username: str | None = _option(None, "NAME", _text, "Our user on Kafka.")
+    sasl_password_file: Path | None = _option(
+        None, "FILE", _path, "Holds the password, which may also be in FLIPSTREAM_SASL_PASSWORD.")
+    ssl_ca_file: Path | None = _option(
+        None, "FILE", _path, "The authorities that vouch for Kafka.  [default: the system's]")
+    ssl_cert_file: Path | None = _option(None, "FILE", _path, "Our certificate, for mutual TLS.")
+    ssl_key_file: Path | None = _option(None, "FILE", _path, "Its private key.")
+    ssl_key_password_file: Path | None = _option(
+        None, "FILE", _path, "Holds the key's password, or use FLIPSTREAM_SSL_KEY_PASSWORD.")
+
+    mqtt: str | None = _option(
+        None, "URL", _mqtt_url, "Also take events from mqtt://HOST:PORT, or mqtts:// for TLS.")
+    mqtt_topic: tuple[str, ...] = _option(
+        (), "FILTER", _words, "What to subscribe to; repeatable.", True)
+    coin_level: int | None = _option(
+        None, "N", number(1, 1000, whole=True), "The topic level, from 1, that names the coin.")
+    mqtt_client_id: str | None = _option(
+        None, "NAME", _text, "Names the session, which keeps messages while we are down.")
+    mqtt_username: str | None = _option(None, "NAME", _text, "Our user on the MQTT broker.")
+    mqtt_password_file: Path | None = _option(
+        None, "FILE", _path, "Holds the password, which may also be in FLIPSTREAM_MQTT_PASSWORD.")
+    mqtt_ca_file: Path | None = _option(
+        None, "FILE", _path, "The authorities that vouch for it.  [default: the system's]")
+    mqtt_cert_file: Path | None = _option(None, "FILE", _path, "Our certificate, for mutual TLS.")
+    mqtt_key_file: Path | None = _option(None, "FILE", _path, "Its private key.")
 
     prior: Prior = _option(
         parse_prior("uniform"), "PRIOR", parse_prior, PRIOR_HELP)
@@ -172,7 +222,7 @@ class Settings:
     same_side: str | None = _option(
         None, "START_FIELD", _text, "Count 'landed as it started' as heads.")
     format: str | None = _option(
-        None, "NAME", _matching("|".join(FORMATS), ", ".join(FORMATS)),
+        None, "NAME", one_of(*FORMATS),
         f"Where a file's name does not tell: {', '.join(FORMATS)}.")
     baud: int | None = _option(
         None, "N", number(50, 10**8, whole=True), "The speed of a serial device.")
@@ -190,6 +240,9 @@ class Settings:
     """From `[[coins]]`: a pattern, and the statistical settings that it changes."""
 
     token: str | None = field(default=None, repr=False)
+    sasl_password: str | None = field(default=None, repr=False)
+    ssl_key_password: str | None = field(default=None, repr=False)
+    mqtt_password: str | None = field(default=None, repr=False)
 
     @property
     def summaries_topic(self) -> str:
@@ -208,6 +261,10 @@ class Settings:
 
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Settings) if f.metadata}
 STATISTICAL = ("prior", "target", "tolerance", "fair_range", "level", "silent_after")
+SECURITY = tuple(name for name in OPTIONS if name.startswith(("security_", "sasl_", "ssl_")))
+MQTT = ("coin_level", *(name for name in OPTIONS if name.startswith("mqtt")))
+LOGGING = ("log_format", "log_level")
+_SECRETS = ("token", "sasl_password", "ssl_key_password", "mqtt_password")
 READING = Mapping.__struct_fields__
 FILE_READING = (*READING, "same_side", "format")
 
@@ -233,8 +290,9 @@ def load(options: Lookup[str, Any], variables: Lookup[str, str], config: Path | 
         if given := layer.keys() & options.keys() & {"broker", "url"}:
             values |= dict.fromkeys({"broker", "url"} - given)  # One replaces the other.
         values |= layer
-    if "token_file" in options:
-        values["token"] = _secret(values.get("token_file"), variables, "token")
+    for name in _SECRETS:
+        if f"{name}_file" in options:
+            values[name] = _secret(values.get(f"{name}_file"), variables, name)
     settings = Settings(**values)
     settings.mapping.paths()
     settings.mapping.words()
@@ -260,6 +318,8 @@ def parse_value(parse: Parse, value: Any, label: str) -> Any:
         return parse(value)
     except ValueError as error:
         shown = " ".join(map(str, value)) if isinstance(value, tuple) else value
+        if isinstance(shown, str):
+            shown = re.sub(r"(?s)(?<=://).*@", "...@", shown)  # It may hold a password.
         raise SettingError(f"{label} is {shown!r}; {error}") from None
 
 

@@ -6,11 +6,9 @@ import multiprocessing
 import os
 import signal
 import socket
-import sys
 import threading
 import time
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
 from typing import Any, NoReturn
 
 from streams.core.errors import FlipstreamError, SettingError
@@ -36,6 +34,8 @@ class Watch:
 
     def __init__(self) -> None:
         self._tasks: set[asyncio.Task[None]] = set()
+        self.explain: Callable[[Exception], None] = lambda error: None
+        """May raise an error that says more than the one that it is given."""
 
     def start(self, work: Coroutine[Any, Any, None]) -> asyncio.Task[None]:
         task = asyncio.create_task(self.guard(work))
@@ -47,6 +47,10 @@ class Watch:
         try:
             await work
         except Exception as error:
+            try:
+                self.explain(error)
+            except Exception as clearer:
+                _end(clearer)
             _end(error)
 
 
@@ -164,8 +168,7 @@ def _end_with(supervisor: multiprocessing.process.BaseProcess) -> None:
 
 def _end(error: Exception) -> NoReturn:
     if isinstance(error, FlipstreamError):
-        with suppress(OSError):
-            print(f"Error: {error}", file=sys.stderr, flush=True)
+        log.error("%s", error)
         os._exit(_EXIT_USAGE if isinstance(error, SettingError) else _EXIT_HALT)
     # Kafka's errors are recognised by name, since the embedded server runs without aiokafka.
     families = {kind.__name__ for kind in type(error).__mro__}

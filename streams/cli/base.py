@@ -1,19 +1,17 @@
 """What the commands share: settings as options, logging, and errors in one line."""
 
 import inspect
-import logging
 import os
-import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import click
 
-from streams import settings
+from streams import logs, settings
 from streams.core.errors import FlipstreamError, SettingError
 
-KAFKA = ("broker", "app_id", "input_topic", "output_topic")
+KAFKA = ("broker", "app_id", "input_topic", "output_topic", *settings.SECURITY)
 LIVE = (*KAFKA, "url", "token_file")
 """For a command that talks to a running flipstream, through Kafka or over HTTP."""
 
@@ -39,9 +37,10 @@ def command(
     def declare(function: Callable[..., Any]) -> click.Command:
         def run(config: Path | None, **arguments: Any) -> None:
             options = {name: arguments.pop(name) for name in names}
-            _set_up_logging()
             try:
-                function(settings.load(options, os.environ, config), **arguments)
+                chosen = settings.load(options, os.environ, config)
+                logs.set_up(chosen)
+                function(chosen, **arguments)
             except FlipstreamError as error:
                 failure = click.ClickException(str(error))
                 failure.exit_code = 2 if isinstance(error, SettingError) else 1
@@ -73,13 +72,3 @@ def _option(name: str) -> click.Option:
         multiple=option.repeats,
         help=option.help if default in (None, ()) else f"{option.help}  [default: {default}]",
     )
-
-
-def _set_up_logging() -> None:
-    form = "%(asctime)s %(levelname)s %(message)s"
-    logging.basicConfig(stream=sys.stderr, format=form, datefmt="%Y-%m-%d %H:%M:%S")
-    logging.getLogger("streams").setLevel(logging.INFO)
-    # Their failures reach us as exceptions, and are then reported once, with a remedy.
-    level = logging.INFO if os.environ.get("FLIPSTREAM_DEBUG") else logging.CRITICAL
-    for library in ("aiokafka", "faust", "mode", "asyncio"):
-        logging.getLogger(library).setLevel(level)

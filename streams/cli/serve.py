@@ -13,7 +13,7 @@ import click
 from streams.cli.base import KAFKA, command
 from streams.core.errors import FlipstreamError
 from streams.folders import lock_folder
-from streams.settings import READING, STATISTICAL, Address, Settings
+from streams.settings import LOGGING, MQTT, READING, STATISTICAL, Address, Settings
 
 if TYPE_CHECKING:
     from streams.backend import Feeder
@@ -23,7 +23,7 @@ _DEMO_SILENT_SECONDS = 10
 _RUNNING = ("data", "http", "token_file", "shards", "commit_interval", "max_coins", "metrics_coins")
 
 
-@command(*KAFKA, *_RUNNING, *STATISTICAL, *READING)
+@command(*KAFKA, *_RUNNING, *STATISTICAL, *READING, *MQTT, *LOGGING)
 def run(settings: Settings) -> None:
     """Count flips as they arrive, and publish each coin's summary.
 

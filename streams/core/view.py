@@ -53,4 +53,4 @@ class View:
 
     def _find(self, coin: bytes) -> Ints:
         numbers = self._names.find(Spans.of([coin]))
-        return numbers[(numbers != MISSING) & (numbers < self._count)]
+        return numbers if MISSING < numbers[0] < self._count else numbers[:0]

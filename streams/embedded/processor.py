@@ -43,6 +43,8 @@ class _Parcel(NamedTuple):
 
 
 class Processor:
+    shard_count = 1
+
     def __init__(self, settings: Settings, store: Store) -> None:
         self.settings, self._store = settings, store
         self.metrics = Metrics(self, settings.metrics_coins, restarts=0)

@@ -15,6 +15,7 @@ from aiokafka import errors
 from aiokafka.admin import RecordsToDelete
 
 from streams.core.view import View
+from streams.kafka import security
 from streams.kafka.cluster import (
     HEARTBEAT_SECONDS,
     METADATA_AGE_SECONDS,
@@ -75,6 +76,7 @@ class Agent:
             topic_allow_declare=False,
             topic_disable_leader=True,
             web_enabled=False,
+            **security.faust_options(settings),
         )
 
         # Faust would swallow an error in any of these, and carry on or hang.
@@ -191,6 +193,7 @@ class Agent:
         while True:
             await asyncio.sleep(0.5)
             if self._app.crashed:
+                security.raise_if_denied(self._app.crash_reason)
                 raise Doubt(f"Faust has crashed: {self._app.crash_reason!r}")
             shards = self._open_shards()
             ends = await self._cluster.ends([shard.routed for shard in shards])

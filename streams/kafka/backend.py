@@ -17,7 +17,7 @@ from streams.core.events import Command, Reject
 from streams.core.native import Ints
 from streams.core.spans import Spans
 from streams.core.view import View
-from streams.kafka import chunks, rejects, topics
+from streams.kafka import chunks, rejects, security, topics
 from streams.kafka.checksums import partitions_of
 from streams.kafka.cluster import MAX_RECORD_BYTES, Cluster, Topic
 from streams.kafka.follower import Follower
@@ -58,8 +58,7 @@ class KafkaBackend:
             async with asyncio.timeout(seconds):
                 yield
         except (errors.KafkaError, TimeoutError) as error:
-            if isinstance(error, errors.KafkaError):
-                self._cluster.raise_if_refused(error)
+            security.raise_if_denied(error)
             raise Unavailable(f"Kafka does not answer: {error or 'a deadline passed'}") from None
 
     async def accept(

@@ -12,7 +12,7 @@ from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.admin.config_resource import ConfigResource, ConfigResourceType
 
 from streams.core.errors import FlipstreamError
-from streams.kafka import seams
+from streams.kafka import seams, security
 from streams.settings import Settings
 
 MAX_RECORD_BYTES = 1_000_000
@@ -49,6 +49,7 @@ class Cluster:
             "client_id": settings.app_id,
             "request_timeout_ms": REQUEST_TIMEOUT_SECONDS * 1000,
             "metadata_max_age_ms": METADATA_AGE_SECONDS * 1000,
+            **security.client_options(settings),
         }
         self.admin = AIOKafkaAdminClient(**self.options)
         # It reads nothing. Being `read_uncommitted`, it is told each log's real end.
@@ -77,6 +78,7 @@ class Cluster:
                 self.is_connected = True
                 return
             except errors.KafkaConnectionError:
+                await security.raise_if_turned_away(self.settings)
                 if time.monotonic() > deadline:
                     raise Unreachable(
                         f"cannot reach Kafka at {self.settings.broker}; check --broker, "
@@ -95,15 +97,6 @@ class Cluster:
         with suppress(errors.KafkaError, TimeoutError):
             async with asyncio.timeout(DEADLINE_SECONDS):
                 await producer.stop()
-
-    def raise_if_refused(self, error: errors.KafkaError) -> None:
-        """Trying again cannot help where Kafka has denied us a right."""
-        if "AuthorizationFailed" in type(error).__name__:
-            kind = type(error).__name__.partition("AuthorizationFailed")[0].lower()
-            name = f" {', '.join(map(str, error.args))}" if error.args else ""
-            raise FlipstreamError(
-                f"Kafka denies us a right on the {kind}{name}; grant the ACLs in docs/security.md"
-            ) from None
 
     def consumer(self, **options: Any) -> aiokafka.AIOKafkaConsumer:
         sizes = {"max_partition_fetch_bytes": 4 << 20, "fetch_max_bytes": 8 << 20}

@@ -5,7 +5,7 @@ import logging
 
 from streams.backend import Feeder
 from streams.core.view import View
-from streams.kafka import topics
+from streams.kafka import security, topics
 from streams.kafka.agent import Agent
 from streams.kafka.backend import KafkaBackend
 from streams.kafka.cluster import Cluster, Unreachable
@@ -24,6 +24,8 @@ class Worker:
         self.settings = settings
         self.metrics = Metrics(self, settings.metrics_coins, life.restarts)
         self._life, self._feeders = life, feeders
+        life.watch.explain = security.raise_if_denied
+        self.shard_count = 0
         self._cluster = Cluster(settings)
         self.backend = KafkaBackend(self._cluster, life.watch.start)
         self._router: Router | None = None
@@ -58,6 +60,7 @@ class Worker:
     async def _work(self, cluster: Cluster) -> None:
         life, watch = self._life, self._life.watch
         found = await topics.prepare(cluster)
+        self.shard_count = found.shards
         # Compiling later would keep the groups waiting past their session timeout.
         await asyncio.to_thread(warm_up, self.settings.standards)
         self._router = Router(cluster, found, self.metrics)

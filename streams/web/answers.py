@@ -35,15 +35,6 @@ def parameters(request: web.Request, **parsers: Parse) -> dict[str, Any]:
     return {name: parse_value(parsers[name], text, name) for name, text in given.items() if text}
 
 
-def one_of(*choices: str) -> Parse:
-    def parse(text: str) -> str:
-        if text not in choices:
-            raise ValueError(f"use one of {', '.join(choices)}")
-        return text
-
-    return parse
-
-
 def is_loopback(address: str | None) -> bool:
     try:
         return ipaddress.ip_address(address or "").is_loopback

@@ -18,8 +18,8 @@ from streams.core.errors import Unavailable
 from streams.core.figures import Summaries
 from streams.core.summary import VERDICTS, Summary
 from streams.reports import Page, Retired
-from streams.settings import Parse, number
-from streams.web.answers import Refusal, answer, one_of, parameters
+from streams.settings import Parse, number, one_of
+from streams.web.answers import Refusal, answer, parameters
 
 DEFAULT_PAGE, MAX_PAGE = 100, 10_000
 MAX_STREAMS = 64
