@@ -1,72 +1,168 @@
-"""The credible interval and band mass of many Beta distributions at once.
+"""Tails and quantiles of Beta distributions, right at any count and callable from kernels.
 
-Where both shapes are large, a fourth-order Cornish-Fisher expansion of the log-odds is
-within 2e-8 of the true level. It is far faster than scipy there, and avoids the wrong
-answers that scipy 1.17's `betaincinv` gives at a shape of exactly 1000.
+Everything is in log-odds, where a bias near 1 keeps as many digits as one near 0, and the
+upper tail of Beta(a, b) at u is the lower tail of Beta(b, a) at -u.
+
+Where both shapes are large, a fourth-order Cornish-Fisher expansion is within 2e-8 of the
+true level. Elsewhere a continued fraction serves. scipy is no substitute: it is many times
+slower, and in 1.17 its `betaincinv` is wrong at a shape of exactly 1000.
 """
 
 import math
-from statistics import NormalDist
 
-import numpy as np
-from scipy import special
-
-from streams.core.evidence import expit
-from streams.core.names import distinct
+from streams.core.evidence import expit, log_width, logit, shortfall
 from streams.core.native import Floats, kernel, rare_step, step
-from streams.core.spans import Spans
+
+WEIGHT, ALPHA, BETA = range(3)
+"""The columns of an array of weighted Betas."""
+
+HEADS, TAILS = 1.0, -1.0
+"""Sides: whose chance is meant. Floats, as numba compiles a step again for each integer literal."""
 
 _LARGE_SHAPE = 200.0
-_FAR_TAIL = 12.0  # In standard deviations; less than 1e-20 of the mass lies beyond.
+_FAR_TAIL = 5.0  # In standard deviations. Beyond, the continued fraction is short.
+_MAX_LOG_ODDS = 600.0  # Beyond, a bias nears underflow, and the log-density is a line.
+_SEARCH_WIDTHS = 50.0  # Less than e^-50 of the mass lies further from the centre.
+_MAX_STEPS = 1000
+_NEWTON_TOLERANCE = 1e-7  # Of the level, relative to it; the last step squares the error.
 
 Expansion = tuple[float, float, float, float, float, float]
 
 
-def interval_and_mass(a: Floats, b: Floats, level: float, low: float, high: float) -> Floats:
-    """Three rows: the ends of the equal-tailed interval, and the mass from `low` to `high`."""
-    out = np.empty((3, len(a)))
-    tail = (1 - level) / 2
-    _expand_large(a, b, -NormalDist().inv_cdf(tail), low, high, out)
-    small = np.flatnonzero(np.minimum(a, b) < _LARGE_SHAPE)
-    if len(small):
-        a, b, which = distinct_pairs(a[small], b[small])
-        ends = special.betaincinv(a, b, tail), special.betainccinv(a, b, tail)
-        out[:, small] = np.stack([*ends, _exact_mass(a, b, low, high)])[:, which]
-    return out
-
-
-def distinct_pairs(a: Floats, b: Floats) -> tuple[Floats, Floats, np.typing.NDArray[np.int64]]:
-    """The distinct pairs, and which of them each pair is. Small counts repeat a great deal."""
-    pairs = np.stack([a, b], axis=1).view(np.uint8).ravel()
-    found, which = distinct(Spans.cut(pairs, np.full(len(a), 2 * a.itemsize)))
-    first, second = found.joined().view(np.float64).reshape(-1, 2).T.copy()
-    return first, second, which
-
-
-def _exact_mass(a: Floats, b: Floats, low: float, high: float) -> Floats:
-    """Taken from the tail that the band lies in, so that a tiny mass keeps its digits."""
-    above = a / (a + b) < low
-    mass = np.empty(len(a))
-    mass[above] = special.betaincc(a[above], b[above], low)
-    mass[above] -= special.betaincc(a[above], b[above], high)
-    mass[~above] = special.betainc(a[~above], b[~above], high)
-    mass[~above] -= special.betainc(a[~above], b[~above], low)
-    return mass
-
-
 @kernel
-def _expand_large(a: Floats, b: Floats, z: float, low: float, high: float, out: Floats) -> None:
-    low, high = math.log(low) - math.log1p(-low), math.log(high) - math.log1p(-high)
+def intervals_and_masses(
+    a: Floats, b: Floats, tail: float, z: float, low: float, high: float, one: Floats, out: Floats
+) -> None:
+    """Fill three rows: the ends that each leave `tail` outside, and the mass in a band.
+
+    `z` is the normal score of the upper end, and `one` is room for one weighted Beta.
+    """
+    low, high = logit(low), logit(high)
     for i in range(len(a)):
         if min(a[i], b[i]) >= _LARGE_SHAPE:
             mean, sd, terms = _expansion(a[i], b[i])
             out[0, i] = expit(mean + sd * _polynomial(terms, -z))
             out[1, i] = expit(mean + sd * _polynomial(terms, z))
-            start = _normal_score(terms, (low - mean) / sd)
-            stop = _normal_score(terms, (high - mean) / sd)
-            if start > 0:
-                start, stop = -stop, -start
-            out[2, i] = (math.erfc(-stop / math.sqrt(2)) - math.erfc(-start / math.sqrt(2))) / 2
+        else:
+            one[0, WEIGHT], one[0, ALPHA], one[0, BETA] = 1.0, a[i], b[i]
+            out[0, i] = bias_at(quantile(one, tail, HEADS))
+            out[1, i] = bias_at(-quantile(one, tail, TAILS))
+        out[2, i] = mass(a[i], b[i], low, high)
+
+
+@step
+def bias_at(log_odds: float) -> float:
+    """`expit`, rounded to the nearest double near 1 too."""
+    return expit(log_odds) if log_odds < 0 else 1 - expit(-log_odds)
+
+
+@rare_step
+def mass(a: float, b: float, low: float, high: float) -> float:
+    """Between two log-odds. It is taken from the nearer tail, so a tiny mass keeps its digits."""
+    if low > math.log(a / b):
+        a, b, low, high = b, a, -high, -low
+    return max(below(a, b, high) - below(a, b, low), 0.0)
+
+
+@rare_step
+def below(a: float, b: float, log_odds: float) -> float:
+    """The regularised incomplete beta function."""
+    if math.isinf(log_odds):
+        return 1.0 if log_odds > 0 else 0.0
+    if min(a, b) >= _LARGE_SHAPE:
+        mean, sd, terms = _expansion(a, b)
+        score = (log_odds - mean) / sd
+        if abs(score) < _FAR_TAIL:
+            return math.erfc(-_normal_score(terms, score) / math.sqrt(2)) / 2
+    if log_odds < math.log((a + 1) / (b + 1)):
+        return _lower_tail(a, b, log_odds)
+    return 1 - _lower_tail(b, a, -log_odds)
+
+
+@rare_step
+def log_density(a: float, b: float, log_odds: float) -> float:
+    """Of the log-odds: log(p^a q^b / B(a, b))."""
+    inside = min(max(log_odds, -_MAX_LOG_ODDS), _MAX_LOG_ODDS)
+    beyond = a * min(log_odds - inside, 0.0) - b * max(log_odds - inside, 0.0)
+    return beyond - shortfall(a, b, expit(inside), expit(-inside)) - log_width(a, b)
+
+
+@rare_step
+def _lower_tail(a: float, b: float, log_odds: float) -> float:
+    """DiDonato and Morris's continued fraction (ACM TOMS 708), by Lentz's method."""
+    front = math.exp(log_density(a, b, log_odds))
+    if front == 0:
+        return 0.0
+    p, q = expit(log_odds), expit(-log_odds)
+    gap = a * q - b * p + 1
+    fraction = upper = a * gap / (a + 1)
+    lower = 0.0
+    for m in range(1, _MAX_STEPS):
+        ratio = p / (a + 2 * m - 1)
+        shared = m * (b - m) * ratio
+        numerator = (a + m - 1) * (a + b + m - 1) * shared * ratio
+        denominator = m + shared + (a + m) * (gap + m * (1 + q)) / (a + 2 * m + 1)
+        upper, lower = denominator + numerator / upper, 1 / (denominator + numerator * lower)
+        fraction *= upper * lower
+        if abs(upper * lower - 1) < 1e-15:
+            break
+    return min(front / fraction, 1.0)
+
+
+@step
+def shapes(betas: Floats, k: int, side: float) -> tuple[float, float]:
+    """Those of one Beta, for the chance of this side."""
+    return (betas[k, ALPHA], betas[k, BETA]) if side > 0 else (betas[k, BETA], betas[k, ALPHA])
+
+
+@rare_step
+def total_below(betas: Floats, log_odds: float, side: float) -> float:
+    total = 0.0
+    for k in range(len(betas)):
+        if betas[k, WEIGHT] > 0:
+            total += betas[k, WEIGHT] * below(*shapes(betas, k, side), log_odds)
+    return total
+
+
+@rare_step
+def quantile(betas: Floats, tail: float, side: float) -> float:
+    """The log-odds at which `total_below` is `tail`.
+
+    Newton's method on the logarithm of the tail, which is concave for one Beta. A mixture
+    may have plateaus, so a step that leaves the bracket halves it instead.
+    """
+    low, log_odds, high = _first_bracket(betas, tail, side)
+    for _ in range(_MAX_STEPS):
+        level, density = total_below(betas, log_odds, side), 0.0
+        for k in range(len(betas)):
+            density += betas[k, WEIGHT] * math.exp(log_density(*shapes(betas, k, side), log_odds))
+        low, high = (log_odds, high) if level < tail else (low, log_odds)
+        error = math.log(level / tail)
+        guess = log_odds - error * level / density
+        if not low <= guess <= high:
+            guess = (low + high) / 2
+        elif abs(error) < _NEWTON_TOLERANCE:
+            return guess
+        if guess in (low, high):
+            return guess
+        log_odds = guess
+    return log_odds
+
+
+@rare_step
+def _first_bracket(betas: Floats, tail: float, side: float) -> tuple[float, float, float]:
+    """Bounds for a quantile, around a rough normal guess from the heaviest Beta."""
+    low, guess, high, heaviest = math.inf, 0.0, -math.inf, 0.0
+    for k in range(len(betas)):
+        if betas[k, WEIGHT] > 0:
+            a, b = shapes(betas, k, side)
+            centre, variance = math.log(a / b), 1 / a + 1 / b
+            reach = _SEARCH_WIDTHS * (math.sqrt(variance) + variance)
+            low, high = min(low, centre - reach), max(high, centre + reach)
+            if betas[k, WEIGHT] > heaviest:
+                heaviest = betas[k, WEIGHT]
+                guess = centre - (math.sqrt(-2 * math.log(tail)) - 0.75) * math.sqrt(variance)
+    return low, guess, high
 
 
 @step
@@ -117,8 +213,6 @@ def _polynomial(c: Expansion, z: float) -> float:
 @rare_step
 def _normal_score(c: Expansion, score: float) -> float:
     """Invert the polynomial by Newton's method; it is close to the identity."""
-    if abs(score) > _FAR_TAIL:
-        return math.copysign(math.inf, score)
     z = score
     for _ in range(4):
         slope = c[1] + z * (2 * c[2] + z * (3 * c[3] + z * (4 * c[4] + z * 5 * c[5])))

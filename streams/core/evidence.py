@@ -10,9 +10,9 @@ taken relative to the maximised log-likelihood, which is removed analytically.
 
 import math
 
-from streams.core.native import rare_step, step
+from streams.core.native import Floats, kernel, rare_step, step
 
-_JEFFREYS = 0.5
+JEFFREYS = 0.5
 _MAX_STRENGTH = 1e12
 _STIRLING_FROM = 15.0
 _NEWTON_STEPS = 100
@@ -23,7 +23,7 @@ def tuned_beta(target: float, tolerance: float) -> tuple[float, float]:
     """The Beta with this mean and standard deviation, or Jeffreys' where there is none."""
     spare_variance = target * (1 - target) - tolerance**2
     if tolerance**2 == 0 or spare_variance <= 0:
-        return _JEFFREYS, _JEFFREYS
+        return JEFFREYS, JEFFREYS
     strength = min(spare_variance / tolerance**2, _MAX_STRENGTH)
     return strength * target, strength * (1 - target)
 
@@ -35,16 +35,33 @@ def safe_interval(
     """The interval's ends, where Beta(a, b) comes from `tuned_beta`."""
     if heads + tails == 0:
         return 0.0, 1.0
-    limit = -math.log(risk) - log_mixture(heads, tails, a, b)
+    return likely_biases(heads, tails, -math.log(risk) - log_mixture(heads, tails, a, b))
+
+
+@rare_step
+def likely_biases(heads: float, tails: float, limit: float) -> tuple[float, float]:
+    """The ends of the biases whose log-likelihood is within `limit` of its maximum."""
     low = _lowest_log_odds(heads, tails, limit)
     return expit(low), expit(-_lowest_log_odds(tails, heads, limit))
+
+
+@kernel
+def log_evidence_against_bands(heads: Floats, tails: Floats, bands: Floats, out: Floats) -> None:
+    """The least evidence against any bias in each coin's band.
+
+    A row of `bands` holds the band's ends, and then the shapes from `tuned_beta`.
+    """
+    for i in range(len(out)):
+        h, t = heads[i], tails[i]
+        nearest = min(max(h / max(h + t, 1.0), bands[i, 0]), bands[i, 1])
+        out[i] = log_mixture(h, t, bands[i, 2], bands[i, 3]) + shortfall(h, t, nearest, 1 - nearest)
 
 
 @rare_step
 def log_mixture(heads: float, tails: float, a: float, b: float) -> float:
     """log m(h, t), less the maximised log-likelihood."""
     tuned = log_marginal(heads, tails, a, b)
-    broad = log_marginal(heads, tails, _JEFFREYS, _JEFFREYS)
+    broad = log_marginal(heads, tails, JEFFREYS, JEFFREYS)
     return max(tuned, broad) + math.log1p(math.exp(-abs(tuned - broad))) - math.log(2)
 
 
@@ -53,7 +70,7 @@ def log_marginal(heads: float, tails: float, a: float, b: float) -> float:
     """log B(a+h, b+t) - log B(a, b), less the maximised log-likelihood."""
     total = a + b + heads + tails
     p, q = (a + heads) / total, (b + tails) / total
-    widths = _log_width(a + heads, b + tails) - _log_width(a, b)
+    widths = log_width(a + heads, b + tails) - log_width(a, b)
     return widths - shortfall(a, b, p, q) - shortfall(heads, tails, p, q)
 
 
@@ -70,6 +87,11 @@ def expit(log_odds: float) -> float:
 
 
 @step
+def logit(bias: float) -> float:
+    return math.log(bias) - math.log1p(-bias)
+
+
+@step
 def _deviance(seen: float, expected: float) -> float:
     """seen log(seen / expected) + expected - seen, without cancellation."""
     if seen == 0:
@@ -79,7 +101,7 @@ def _deviance(seen: float, expected: float) -> float:
 
 
 @rare_step
-def _log_width(a: float, b: float) -> float:
+def log_width(a: float, b: float) -> float:
     """log B(a, b), less a log(a / (a+b)) + b log(b / (a+b))."""
     errors = _stirling_error(a) + _stirling_error(b) - _stirling_error(a + b)
     return 0.5 * math.log(2 * math.pi * (1 / a + 1 / b)) + errors
