@@ -4,7 +4,6 @@ import collections
 from collections.abc import Iterator
 from typing import Protocol
 
-import numpy as np
 from prometheus_client import (
     CollectorRegistry,
     Counter,
@@ -13,14 +12,12 @@ from prometheus_client import (
     ProcessCollector,
     disable_created_metrics,
 )
-from prometheus_client.core import GaugeMetricFamily, Metric
+from prometheus_client.core import Metric
 from prometheus_client.registry import Collector
 
-from streams.clock import now_ms
+from streams.coin_metrics import CoinMetrics, gauge
 from streams.core.events import REASONS, Reject
-from streams.core.figures import Summaries
 from streams.core.ledger import Checkpoint
-from streams.core.summary import BIASED, VERDICTS, Summary
 from streams.core.view import View
 
 _COMMIT_BUCKETS = (0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30)
@@ -30,10 +27,6 @@ _TALLIES = {
     "reboots": "Times that a known coin came back with a new boot.",
     "missing_seq": "Numbers that devices' seq skipped.",
     "late_seq": "Skipped numbers that arrived after all.",
-}
-_COIN_GAUGES = {
-    "mean": "The posterior mean of the coin's bias.",
-    "flips": "Flips counted for the coin.",
 }
 
 
@@ -56,7 +49,7 @@ class Metrics(Collector):
     """Counters count this process's own work, so a shard that moves causes no spike."""
 
     def __init__(self, observed: Observed, coin_cap: int, restarts: int) -> None:
-        self._observed, self._coin_cap = observed, coin_cap
+        self._observed = observed
         disable_created_metrics()  # type: ignore[no-untyped-call]
         self.registry = registry = CollectorRegistry()
 
@@ -82,6 +75,7 @@ class Metrics(Collector):
             self._rejects.labels(reason)
         ProcessCollector(namespace="flipstream", registry=registry)
         registry.register(self)
+        registry.register(CoinMetrics(observed.views, coin_cap))
 
     def committed(self, checkpoint: Checkpoint, rejects: list[Reject], seconds: float) -> None:
         for name, count in checkpoint.tally.items():
@@ -92,47 +86,8 @@ class Metrics(Collector):
         self._last_commit.set_to_current_time()
 
     def collect(self) -> Iterator[Metric]:
-        shards = [view.by_number() for _, view in sorted(self._observed.views().items())]
-        yield _gauge("shards_owned", "Shards that this worker is counting.", len(shards))
-        yield _gauge("shards", "Shards of the whole application.", self._observed.shard_count)
-        yield _gauge("ready", "1 while this worker is able to count.", not self._observed.problem)
-        yield _gauge("lag_records", "Records that wait to be counted.", self._observed.lag())
-        by_verdict = np.zeros(len(VERDICTS), np.int64)
-        for shard in shards:
-            by_verdict += np.bincount(
-                shard.figures["verdict"][shard.are_present()], minlength=len(VERDICTS)
-            )
-        coins = GaugeMetricFamily("flipstream_coins", "Coins by verdict.", labels=["verdict"])
-        for verdict, count in zip(VERDICTS, by_verdict.tolist(), strict=True):
-            coins.add_metric([verdict], count)
-        yield coins
-        shown = _most_pressing(shards, self._coin_cap)
-        for name, meaning in _COIN_GAUGES.items():
-            family = GaugeMetricFamily(f"flipstream_coin_{name}", meaning, labels=["coin"])
-            for summary in shown:
-                if (value := getattr(summary, name)) is not None:
-                    family.add_metric([summary.coin], value)
-            yield family
-
-
-def _gauge(name: str, meaning: str, value: float) -> Metric:
-    return GaugeMetricFamily(f"flipstream_{name}", meaning, value)
-
-
-def _most_pressing(shards: list[Summaries], cap: int) -> list[Summary]:
-    """Alarming coins, then silent ones, then the oldest, so that healthy coins do not churn."""
-    now, candidates = now_ms(), []
-    for shard, summaries in enumerate(shards):
-        is_alarming = summaries.figures["verdict"] >= BIASED
-        urgency = np.where(is_alarming, 0, 2 - summaries.are_silent(now))
-        urgency[~summaries.are_present()] = -1
-        for level in range(3):
-            rows = np.flatnonzero(urgency == level)[:cap]
-            candidates.append(
-                np.stack([np.full_like(rows, level), rows, np.full_like(rows, shard)])
-            )
-    if not candidates:
-        return []
-    ranked = np.concatenate(candidates, axis=1)
-    _, rows, owners = ranked[:, np.lexsort(ranked[::-1])[:cap]]
-    return [s for n, shard in enumerate(shards) for s in shard.take(rows[owners == n]).each()]
+        observed = self._observed
+        yield gauge("shards_owned", "Shards that this worker is counting.", len(observed.views()))
+        yield gauge("shards", "Shards of the whole application.", observed.shard_count)
+        yield gauge("ready", "1 while this worker is able to count.", not observed.problem)
+        yield gauge("lag_records", "Records that wait to be counted.", observed.lag())
