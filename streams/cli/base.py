@@ -1,7 +1,10 @@
 """What the commands share: settings as options, logging, and errors in one line."""
 
+import difflib
 import inspect
 import os
+import signal
+import sys
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -18,7 +21,18 @@ LIVE = (*KAFKA, "url", "token_file")
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
 
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+class _Group(click.Group):
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        found = super().get_command(ctx, cmd_name)
+        close = difflib.get_close_matches(cmd_name, self.commands, n=1)
+        if close and not found and not ctx.resilient_parsing:
+            ctx.fail(f"No such command {cmd_name!r}. Did you mean {close[0]}?")
+        return found
+
+
+@click.group(
+    cls=_Group, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100}
+)
 @click.version_option(package_name="flipstream", prog_name="flipstream")
 def main() -> None:
     """Know, live, how biased every coin in a fleet is.
@@ -45,6 +59,8 @@ def command(
                 failure = click.ClickException(str(error))
                 failure.exit_code = 2 if isinstance(error, SettingError) else 1
                 raise failure from None
+            except KeyboardInterrupt:
+                sys.exit(128 + signal.SIGINT)
 
         declared = group.command(help=inspect.getdoc(function), **attributes)(function)
         declared.callback = run

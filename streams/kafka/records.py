@@ -106,7 +106,7 @@ class Unpacker:
     def _copy(self, raw: memoryview, batches: Ints, used: int) -> int:
         """Move uncompressed batches into the buffer in one piece. Return how many."""
         start = batches[0, _START]
-        done = int(batches[:, _STOP].searchsorted(start + _SLICE_BYTES))
+        done = int(batches[:, _STOP].searchsorted(start + _SLICE_BYTES - used))
         if not done:
             return self._expand(raw, batches[:1], used)
         size = batches[done - 1, _STOP] - start

@@ -1,0 +1,73 @@
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from streams.core.batch import Batch
+from streams.core.duplicates import MAX_BOOTS, MAX_SEQ_SPAN
+from streams.core.events import MAX_SEQ, Event, Flips
+from streams.core.row import opaque
+from streams.core.spans import Spans
+from tests.support.core import new_ledger, publish
+
+pytestmark = pytest.mark.kernels
+
+
+def apply(ledger, *identities):
+    return ledger.apply(Batch.of([Event(b"c", Flips(1), *each) for each in identities]), now_ms=1)
+
+
+def restarted(ledger, sets):
+    """A new ledger from what this one has stored. `sets` stands for the store."""
+    sets.update({(coin, boot): value for coin, boot, value in ledger.checkpoint(2).seen})
+    new = new_ledger()
+    new.table.restore(ledger.table.names.spans, Spans.of(opaque(ledger.table.rows).tolist()))
+    new.resume(2, "", [(*key, value) for key, value in sets.items() if value])
+    return new
+
+
+@given(st.lists(st.lists(st.tuples(st.integers(0, 2), st.integers(0, 15)), max_size=25)))
+def test_an_event_is_a_duplicate_exactly_if_its_identity_came_before_restarts_or_not(batches):
+    ledger, seen, sets = new_ledger(), set(), {}
+    for batch in batches:
+        expected = [n for n, each in enumerate(batch) if each in seen or seen.add(each)]
+        assert apply(ledger, *batch).duplicates.tolist() == expected
+        ledger = restarted(ledger, sets)
+    assert ledger.table.rows["flips"].sum() == len(seen)
+
+
+def test_a_new_boot_starts_the_numbering_again():
+    ledger = new_ledger()
+    apply(ledger, (1, 0), (2, 0), (2, 1))
+    assert (ledger.table.tally["flips"], ledger.table.tally["reboots"]) == (3, 1)
+
+
+def test_skipped_numbers_are_missing_until_they_come_late():
+    ledger = new_ledger()
+    apply(ledger, (1, 10), (1, 15), (1, 12), (1, 7))
+    tally = ledger.table.tally
+    assert tally["missing_seq"] - tally["late_seq"] == len([8, 9, 11, 13, 14])
+
+
+def test_a_seq_too_old_to_judge_is_refused_rather_than_dropped():
+    ledger = new_ledger()
+    top = MAX_SEQ_SPAN + 10
+
+    applied = apply(ledger, (1, 5), (1, top), (1, 11), (1, 10), (1, 5), (1, MAX_SEQ), (1, MAX_SEQ))
+
+    assert [(r.event, r.reason) for r in applied.refusals] == [
+        (3, "seq_too_old"),
+        (4, "seq_too_old"),
+    ]
+    assert (applied.flips, applied.duplicates.tolist()) == (4, [6])
+
+
+def test_a_flood_of_boots_is_bounded_and_the_latest_are_remembered():
+    ledger, sets = new_ledger(), {}
+    apply(ledger, *((boot, 0) for boot in range(1000)))
+    ledger = restarted(ledger, sets)
+
+    apply(ledger, (1000, 0), *((boot, 0) for boot in range(1001 - MAX_BOOTS, 1000)))
+
+    assert sum(map(bool, sets.values())) == MAX_BOOTS
+    summary = publish(ledger)["c"]
+    assert (summary.flips, summary.duplicates) == (1001, MAX_BOOTS - 1)
