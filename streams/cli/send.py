@@ -1,6 +1,5 @@
 """`send`: files, a pipe or a serial device, to a running flipstream."""
 
-import signal
 from collections.abc import Iterable, Iterator
 from typing import TYPE_CHECKING
 
@@ -42,7 +41,6 @@ def send(
     size = total_bytes(files)
     with terminal.progress("Checking", size) as advance:
         check_files(files, settings, skip_bad=skip_bad, sheet=sheet, advance=advance)
-    signal.signal(signal.SIGTERM, signal.default_int_handler)
     with terminal.progress("Sending", size) as advance:
         batches = read_files(
             files, settings, skip_bad=skip_bad, sheet=sheet, promptly=True, advance=advance

@@ -15,6 +15,7 @@ WAS_A_NUMBER = "\x1f"
 
 _NUMBER = re.compile(r"[+-]?\d{1,20}(\.\d{1,30})?([eE][+-]?\d{1,2})?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}([,.'\s]\d{3})+")
+_SHOWN_LETTERS = 50
 _ROUNDED_FROM = 10**11
 """From here a spreadsheet saves a number with an exponent, and without its last digits."""
 
@@ -81,7 +82,13 @@ class Words:
             )
         if is_number(word) and not word.isdigit() and f"{float(word):g}" in self.known:
             return self.rules.flips("outcome", float(word))
-        return self.rules.sequence(word)
+        try:
+            return self.rules.sequence(word)
+        except Unreadable:
+            if len(word) > _SHOWN_LETTERS:  # Name the fault, which may be far along.
+                for letter in dict.fromkeys(word):
+                    self.rules.sequence(letter)
+            raise
 
     def side(self, cell: str) -> int:
         """HEAD or TAIL, for the side that a flip started on."""

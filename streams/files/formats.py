@@ -5,6 +5,7 @@ import re
 from pathlib import PurePath
 from typing import Literal
 
+from streams.core.events import Reject
 from streams.files.cells import Words, is_number, succeeds
 from streams.files.layout import Layout, Wanted, find_layout, likely_rows
 from streams.files.source import Source
@@ -13,15 +14,18 @@ from streams.files.text import words_in
 from streams.wire import syntax
 from streams.wire.lines import split_lines
 from streams.wire.mapping import Mapping
-from streams.wire.syntax import Unreadable
+from streams.wire.syntax import Unreadable, shown
 
 Form = Literal["lines", "document", "text"] | Layout
 
 HEAD_LINES = 100
 """A header must be among so many lines."""
+_TITLE_LINES = 10
+"""How long a pipe is waited for, if lines that make no sense are not to be skipped."""
 _HEAD_BYTES = 1 << 16
+_LONG_LINE_BYTES = 100
 _BY_SUFFIX = {".jsonl": "jsonl", ".ndjson": "jsonl", ".json": "jsonl", ".csv": "csv", ".tsv": "csv"}
-_DOCUMENT = re.compile(r'\{\s*$|\[\s*([{"\]]|$|(-?\d+|true|false)\s*([,\]]|$))')
+_DOCUMENT = re.compile(r'\{(.*[\[{,])?$|\[\s*([{"\]]|$|(-?\d+|true|false)\s*(,|\]?$))')
 _CONTROL = re.compile(rb"[\x00-\x08\x0e-\x19]")
 _WORDS_TRIED = 50
 
@@ -56,7 +60,7 @@ def head_lines(source: Source) -> list[str]:
     start = start[: len(start) - len(start.lstrip()) + _HEAD_BYTES]
     lines = split_lines(start).tolist()
     if lines and not (source.is_all_in_head or start.endswith((b"\n", b"\r"))):
-        lines = lines if len(lines[-1]) >= _WORDS_TRIED * 2 else lines[:-1]
+        lines = lines if len(lines[-1]) >= _LONG_LINE_BYTES else lines[:-1]
     filled = [n for n, line in enumerate(lines) if line.strip()][:HEAD_LINES]
     return [line.decode(errors="replace") for line in lines[: filled[-1] + 1 if filled else 0]]
 
@@ -67,14 +71,28 @@ class Recogniser:
         self._words = Words(mapping)
         self._names_fields = bool(mapping.chosen_paths() or start)
 
-    def form(self, source: Source, format: str | None) -> Form:
+    def drop_half_line(self, source: Source) -> list[Reject]:
+        """A device may be met mid-line. Only an object or a header shows that it is whole."""
+        while not (lines := split_lines(source.head)).size or (
+            lines.stop[0] == len(source.head) < _LONG_LINE_BYTES
+        ):
+            if not source.extend_head():
+                return []
+        first = (lines.get(0) or b"").decode(errors="replace")
+        if not first.strip() or _is_object(first) or lines.stop[0] == len(source.head):
+            return []
+        if (layout := find_layout([first], self._wanted)) and layout.header:
+            return []
+        source.head = source.head[lines.stop[0] :]
+        return [Reject(1, 0, "wrong_shape", f"{shown(first)} may be half a line", None, None)]
+
+    def form(self, source: Source, format: str | None, *, has_banners: bool = False) -> Form:
         """On a live source, this waits for only as many lines as it takes to tell."""
         while format != "text":
             lines = head_lines(source)
             may_wait = source.is_live and not source.is_all_in_head
-            may_wait &= len(lines) < HEAD_LINES and len(source.head) < _HEAD_BYTES
-            if source.is_serial and lines and not _is_object(lines[0]):
-                lines[0] = ""  # It may be half a line.
+            may_wait &= len(source.head) < _HEAD_BYTES
+            may_wait &= len(lines) < (HEAD_LINES if has_banners else _TITLE_LINES)
             if form := self._plain_form(lines, format, may_wait):
                 return form
             if not may_wait:
@@ -92,24 +110,29 @@ class Recogniser:
             return "lines"
         if format == "jsonl":
             return "document" if filled[0].startswith("{") and not may_wait else "lines"
-        layout = find_layout(lines, self._wanted)
-        if layout and not all(
-            succeeds(self._words.outcomes, name) for name in layout.header or "?"
-        ):
-            return layout
-        # The header "heads tails" is also two flips, until numbers follow.
+        is_phrase = filled[0].casefold() in self._words.known and not self._names_fields
+        layout = None if is_phrase else find_layout(lines, self._wanted)
+        # Until a row of data follows, "heads tails" may be two flips and "Coin flips" a banner.
         if layout and any(map(self._wanted.is_data, layout.sample)):
             return layout
-        if self._names_fields or (layout and may_wait and not layout.sample):
+        if layout and may_wait and not layout.sample:
             return None
-        return "text" if self._is_text(filled, format, may_wait) else None
+        if not self._names_fields and self._is_text(filled, layout, format, may_wait):
+            return "text"
+        return None if may_wait else layout
 
-    def _is_text(self, lines: list[str], format: str | None, may_wait: bool) -> bool:
-        rows = [words for line in lines if (words := words_in(line)[:_WORDS_TRIED])]
+    def _is_text(
+        self, lines: list[str], rival: Layout | None, format: str | None, may_wait: bool
+    ) -> bool:
+        if rival and len(rival.header) == 1:
+            return False
+        split = (
+            [line] if line.casefold() in self._words.known else words_in(line) for line in lines
+        )
+        rows = [words[:_WORDS_TRIED] for words in split if words]
         good = [row for row in rows if all(succeeds(self._words.outcomes, word) for word in row)]
         # Most of a table's rows are not outcomes alone, and "1 H" is a row.
-        is_mixed = any(len({is_number(word) for word in row}) > 1 for row in good)
-        is_mixed &= not any(map(is_number, self._mapping.void))
+        is_mixed = _mixes_numbers_and_words(good) and not self._mapping.void
         if not good or is_mixed or (2 * len(good) <= len(rows) and not may_wait):
             return False
         widths = {len(row) for row in good}
@@ -129,15 +152,16 @@ class Recogniser:
         if first.startswith("{"):
             return "document"
         rows = likely_rows(lines)
-        is_table = len(rows) > 1 and len(rows[0]) > 1
-        if is_table and format is None and rows[0] == rows[0][:1] * len(rows[0]):
-            is_table = False
-        cells = {cell for row in rows for cell in row}
-        if first and (self._names_fields or (is_table and (len(cells) > 3 or format == "csv"))):
-            raise Unreadable("no_outcome", advise(lines, self._mapping, self._start))
-        if any(len({is_number(cell) for cell in row}) > 1 for row in rows):
+        # Lines of only two or three different words are outcomes that need a mapping.
+        is_varied = len({cell for row in rows for cell in row}) > 3
+        is_table = len(rows) > 1 and len(rows[0]) > 1 and (is_varied or format == "csv")
+        if first and (self._names_fields or is_table or _mixes_numbers_and_words(rows)):
             raise Unreadable("no_outcome", advise(lines, self._mapping, self._start))
         return "text"
+
+
+def _mixes_numbers_and_words(rows: list[list[str]]) -> bool:
+    return any(len(set(map(is_number, row))) > 1 for row in rows)
 
 
 def _is_object(line: str) -> bool:

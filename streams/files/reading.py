@@ -5,6 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import chain
 from pathlib import PurePath
 
 from streams.clock import now_ms
@@ -112,8 +113,11 @@ class FileReader:
             advance=self.advance,
         ) as source:
             try:
+                start = Batch.of([])
+                if source.is_serial and format not in ("bits", "packed"):
+                    start.rejects = self._recogniser.drop_half_line(source)
                 source, batches = self._open(source, path)
-                yield from self._checked(source, batches)
+                yield from self._checked(source, chain([start], batches))
             except Unreadable as error:
                 raise source.error(str(error)) from None
 
@@ -126,7 +130,8 @@ class FileReader:
         settings, coin = self.settings, self._coin(path)
         mapping, start = settings.mapping, settings.same_side
         format = settings.format or formats.format_by_name(path)
-        source.extend_head()
+        if not source.head:
+            source.extend_head()
         if format is None and not source.is_serial and formats.is_bits(source):
             format = "bits"
         if format in ("bits", "packed"):
@@ -137,7 +142,7 @@ class FileReader:
             source = workbooks.open_sheet(source, self.sheet, self._holds_flips)
         elif not source.is_serial:
             formats.check_is_text(source)
-        form = self._recogniser.form(source, format)
+        form = self._recogniser.form(source, format, has_banners=self._skips(source))
         if isinstance(form, Layout):
             return source, TableReader(form, mapping, coin).read(source)
         if form == "text":
@@ -177,11 +182,14 @@ class FileReader:
         finally:
             if skipped and not self.is_quiet:
                 log.warning(source.describe(f"skipped {skipped:,} bad row{'s' * (skipped > 1)}"))
-        if not read and (skipped or not source.is_live):
+        if not read and (skipped or not source.is_live) and not source.is_serial:
             raise source.error("it holds no flips" + " that could be read" * bool(skipped))
 
+    def _skips(self, source: Source) -> bool:
+        return self.skip_bad or source.is_serial
+
     def _skip(self, source: Source, rejects: list[Reject], shown: int) -> None:
-        if not (self.skip_bad or source.is_serial):
+        if not self._skips(source):
             first = rejects[0]
             raise source.error(
                 f"{first.detail}. To leave out bad rows, use --skip-bad", first.place

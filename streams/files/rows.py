@@ -12,7 +12,6 @@ from streams.core.spans import Spans, padded
 from streams.files.layout import Layout, split_cells, trimmed
 from streams.files.source import MAX_LINE_BYTES, Block, Source
 from streams.wire.lines import split_lines
-from streams.wire.syntax import shown
 
 FEW_LINES = 1000
 """Below this many, `csv` is done before Arrow is imported."""
@@ -25,6 +24,7 @@ class Rows(NamedTuple):
     """By role."""
     lines: Ints
     rejects: list[Reject]
+    block: Block
 
     def row(self, n: int) -> dict[str, bytes]:
         return {role: cells.get(n) or b"" for role, cells in self.cells.items()}
@@ -80,9 +80,9 @@ def _by_csv(block: Block, layout: Layout) -> tuple[Rows, Block | None]:
             ):
                 fault = f"it has {len(filled)} cells, where the table has {layout.width} columns"
         if fault:
-            value = block.lines.get(line - block.first_line) or b""
-            detail = f"{shown(value.decode(errors='replace'))}: {fault}"
-            rejects.append(Reject(line, 0, "wrong_shape", detail, None, value))
+            rejects.append(
+                Reject(line, 0, "wrong_shape", f"{block.show(line)}: {fault}", None, None)
+            )
         else:
             rows.append(cells + [""] * (layout.width - len(cells)))
             lines.append(line)
@@ -90,7 +90,7 @@ def _by_csv(block: Block, layout: Layout) -> tuple[Rows, Block | None]:
         role: Spans.of([row[n].encode(errors="surrogateescape") for row in rows])
         for role, n in layout.columns.items()
     }
-    return Rows(columns, np.array(lines, np.int64), rejects), unfinished
+    return Rows(columns, np.array(lines, np.int64), rejects, block), unfinished
 
 
 def _by_arrow(block: Block, layout: Layout) -> Rows | None:
@@ -125,16 +125,18 @@ def _by_arrow(block: Block, layout: Layout) -> Rows | None:
     if any(cells.stop[-1] for n, cells in columns.items() if n >= layout.width):
         return None
     cells = {role: columns[n] for role, n in layout.columns.items()}
-    rows = Rows(cells, np.arange(block.first_line, block.first_line + size), [])
+    rows = Rows(cells, np.arange(block.first_line, block.first_line + size), [], block)
     return _without_empty(rows, block, layout)
 
 
 def _for_arrow(block: Block, layout: Layout) -> bytes | None:
     content = block.content
-    if b"\r" in content and content[block.lines.stop[0] :].startswith(b"\r\r\n"):
-        content = content.replace(b"\r\r\n", b"\n")
+    if b"\r" in content and b"\r\r" in content:
+        content = content.replace(b"\r\r\n", b"\r\n")
+        if b"\r\r" in content:
+            return None
     if b'"' in content:
-        if layout.separator == " " or layout.separator.encode() + b' "' in content:
+        if layout.separator == " " or b' "' in content:
             return None
         # One more row, which a quote that is left open would swallow.
         return content + (b"\r\n" if content.endswith((b"\r", b"\n")) else b"\n\n")
@@ -169,4 +171,5 @@ def _without_empty(rows: Rows, block: Block, layout: Layout) -> Rows:
     texts = (line.decode(errors="replace") for line in block.lines.take(which).tolist())
     filled = map(trimmed, split_cells(texts, layout.separator, strict=False))
     suspect[which] = [row in ([], layout.header) for row in filled]
-    return Rows({r: c.take(~suspect) for r, c in rows.cells.items()}, rows.lines[~suspect], [])
+    kept = {role: cells.take(~suspect) for role, cells in rows.cells.items()}
+    return rows._replace(cells=kept, lines=rows.lines[~suspect])

@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import logging
 import os
 import select
 import sys
@@ -19,6 +20,9 @@ from streams.core.spans import Spans
 from streams.files import devices
 from streams.terminal import printable
 from streams.wire.lines import split_lines
+from streams.wire.syntax import shown
+
+log = logging.getLogger(__name__)
 
 STDIN = "-"
 BLOCK_BYTES = 1 << 20
@@ -36,6 +40,9 @@ class Block(NamedTuple):
     content: bytes
     lines: Spans
     first_line: int
+
+    def show(self, line: int) -> str:
+        return shown((self.lines.get(line - self.first_line) or b"").decode(errors="replace"))
 
 
 class Source:
@@ -79,7 +86,9 @@ class Source:
                 yield block
             if len(rest) > MAX_LINE_BYTES:
                 raise self.error(f"it is longer than {MAX_LINE_BYTES >> 20} MiB; split it", line)
-        if rest:
+        if rest and self.is_serial:
+            log.warning(self.describe("skipped, as it was not finished", line))
+        elif rest:
             yield Block(rest, split_lines(rest), line)
 
     def _end_of_last_line(self, content: bytes) -> int:

@@ -141,7 +141,8 @@ class TableReader:
                 events.append(self._event(rows.row(n)))
                 places.append(n)
             except Unreadable as error:
-                rejects.append(Reject(n, 0, error.reason, str(error), None, None))
+                detail = f"in {rows.block.show(int(rows.lines[n]))}, {error}"
+                rejects.append(Reject(n, 0, error.reason, detail, None, None))
         batch = Batch.of(events, places)
         batch.rejects = rejects
         return batch
