@@ -11,7 +11,7 @@ from streams.core.summary import VERDICTS
 
 MEAN_STEPS = 20
 """Means are counted at the nearest multiple of one over this, so 0.5 is on no border."""
-HEALTHY, ABSENT = 3, 255
+SILENT, HEALTHY, ABSENT = 1, 3, 255
 """Urgencies. `query.urgency` gives HEALTHY or more to a coin that needs nobody."""
 
 _BLOCK = 8192

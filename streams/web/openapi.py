@@ -11,6 +11,9 @@ from streams.core.summary import VERDICTS, Summary
 from streams.reports import Outcome, Page, Rejects, Replayed
 from streams.web.answers import answer
 from streams.web.coins import DEFAULT_PAGE, MAX_PAGE
+from streams.web.overview import Overview
+from streams.web.page import DEFAULT_ROWS, MAX_ROWS, Reading
+from streams.web.portraits import Portrait, Trial
 from streams.wire.mapping import Mapping
 from streams.wire.schema import FlipEvent
 
@@ -60,6 +63,15 @@ OPERATIONS = [
               Replayed, takes=Mapping),
     Operation("post", "/reset", "Start a coin afresh.", Obeyed, _COMMAND),
     Operation("post", "/retire", "Remove a coin.", Obeyed, _COMMAND),
+    Operation("get", "/", "The live page.", "text/html", is_open=True),
+    Operation("get", "/page/fleet", "For the live page: the fleet's totals, and a list of coins.",
+              Reading[Overview],
+              {"name": _FILTERS["name"], "show": "A verdict, or silent.", "sort": _PAGING["sort"],
+               "limit": f"From 1 to {MAX_ROWS}; {DEFAULT_ROWS} by default."}),
+    Operation("get", "/page/coin", "For the live page: one coin, with its curves.",
+              Reading[Portrait], {"coin!": _COMMAND["coin!"]}),
+    Operation("post", "/page/try", "For the live page: judge some flips, and store nothing.",
+              Reading[Portrait], takes=Trial),
     Operation("get", "/metrics", "Prometheus metrics.", "text/plain", is_open=True),
     Operation("get", "/healthz", "200 while the process lives.", "text/plain", is_open=True),
     Operation("get", "/readyz", "200 while it is able to count.", "text/plain", is_open=True),

@@ -13,26 +13,23 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 
 from streams.backend import Backend
 from streams.core.errors import FlipstreamError, SettingError, Unavailable
-from streams.metrics import Metrics
+from streams.metrics import Metrics, Observed
 from streams.settings import Settings
 from streams.web import openapi
 from streams.web.answers import Refusal, answer, is_loopback, names_loopback
 from streams.web.coins import Coins
 from streams.web.flips import MAX_BODY_BYTES, Flips
 from streams.web.operations import Operations
+from streams.web.page import SHELL_PATHS, LivePage
 
 log = logging.getLogger(__name__)
 
 _OPEN_PATHS = frozenset({"/metrics", "/healthz", "/readyz"})
 
 
-class Processor(Protocol):
+class Processor(Observed, Protocol):
     settings: Settings
     metrics: Metrics
-
-    @property
-    def problem(self) -> str | None:
-        """Why it cannot count at the moment."""
 
 
 @asynccontextmanager
@@ -48,6 +45,7 @@ async def serve(
     app.add_routes(
         [
             *_health_routes(processor),
+            *LivePage(processor, backend, settings).routes(),
             *Flips(backend, settings).routes(),
             *coins.routes(),
             *Operations(backend, settings).routes(),
@@ -100,7 +98,7 @@ class Gate:
             return answer({"error": str(error)}, 400 if isinstance(error, SettingError) else 500)
 
     def _admit(self, request: web.Request) -> None:
-        if self._token and self._has_token(request, self._token):
+        if self._token and (request.path in SHELL_PATHS or self._has_token(request, self._token)):
             return
         # Without a token, a browser must not be usable as a way in. A page elsewhere shows in
         # Origin, and one whose name has been pointed at this machine shows in Host.
