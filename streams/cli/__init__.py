@@ -1,6 +1,9 @@
 """The `flipstream` command. Each command imports what it needs only when it runs."""
 
-from streams.cli import analyze, check, look, operate, send, serve, simulate
+from streams.cli import analyze, beyond, check, look, operate, questions, send, serve, simulate
 from streams.cli.base import main
 
-__all__ = ["analyze", "check", "look", "main", "operate", "send", "serve", "simulate"]
+__all__ = [
+    "analyze", "beyond", "check", "look", "main", "operate", "questions", "send", "serve",
+    "simulate",
+]  # fmt: skip

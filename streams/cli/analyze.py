@@ -2,9 +2,11 @@
 
 import os
 from collections.abc import Iterable
+from pathlib import Path
 
 import click
 
+from streams.cli.asking import Source, plot_option
 from streams.cli.base import command, json_option
 from streams.settings import FILE_READING, STATISTICAL, Settings
 
@@ -21,11 +23,17 @@ def total_bytes(files: Iterable[str]) -> int | None:
 
 @command(*FILE_READING, *STATISTICAL, "max_coins")
 @files_argument
+@plot_option("one coin's posterior and course, or its animation, or else the fleet", ".gif")
 @json_option
 @skip_bad_option
 @sheet_option
 def analyze(
-    settings: Settings, files: tuple[str, ...], as_json: bool, skip_bad: bool, sheet: str | None
+    settings: Settings,
+    files: tuple[str, ...],
+    plot: Path | None,
+    as_json: bool,
+    skip_bad: bool,
+    sheet: str | None,
 ) -> None:
     """Summarize each coin in files; - is standard input.
 
@@ -44,4 +52,6 @@ def analyze(
         summaries = summarize_files(
             files, settings, skip_bad=skip_bad, sheet=sheet, advance=advance
         )
+    if plot:
+        Source(settings, files, skip_bad, sheet).draw_all(summaries, plot)
     terminal.print_summaries(summaries.each(), as_json)

@@ -1,32 +1,58 @@
 """`check`: is this coin fair?"""
 
+import re
+from pathlib import Path
+from typing import Any
+
 import click
 
-from streams.cli.base import command, json_option
-from streams.core.events import COUNTS, MAX_FLIPS, Event, Flips
-from streams.settings import STATISTICAL, Settings, number, parse_value
+import streams
+from streams.cli.asking import ASKING, NEGATIVES, Source, give, plot_option, source_options
+from streams.cli.base import command
+from streams.core.errors import SettingError
+from streams.settings import Settings
+
+_NUMBER = re.compile(r"[-+]?[\d.,_]+(e[-+]?\d+)?")
 
 
-@command(*STATISTICAL, "coin", context_settings={"ignore_unknown_options": True})
-@click.argument("head_count", metavar="HEADS")
-@click.argument("tail_count", metavar="TAILS")
-@json_option
-def check(settings: Settings, head_count: str, tail_count: str, as_json: bool) -> None:
-    """Is a coin with these counts fair?
+@command(*ASKING, "silent_after", context_settings=NEGATIVES)
+@click.argument("arguments", metavar="HEADS TAILS | COIN [FILE...]", nargs=-1, required=True)
+@plot_option("prior and posterior, and from files the coin's course or an animation", ".gif")
+@source_options
+def check(
+    settings: Settings, arguments: tuple[str, ...], plot: Path | None, as_json: bool, **reading: Any
+) -> None:
+    """Is this coin fair? Give its counts, or its name and where it is.
 
     \b
-    Example:
+    Examples:
       flipstream check 7 3
+      flipstream check 106602 209070 --target 1/3 --plot weldon.png
+      flipstream check lab-7 --url http://127.0.0.1:6066
     """
-    heads = parse_value(number(0, MAX_FLIPS, whole=True), head_count, "HEADS")
-    tails = parse_value(number(0, MAX_FLIPS - heads, whole=True), tail_count, "TAILS")
+    from streams.questions.inputs import counts_of
 
-    from streams import terminal
-    from streams.clock import now_ms
-    from streams.core.batch import Batch
-    from streams.core.ledger import Ledger
+    if _are_counts(arguments):
+        source = Source(settings, ())
+        summary = source.counted(*counts_of((arguments[0], arguments[1])), settings.coin or "coin")
+    elif len(arguments) == 1 and _NUMBER.fullmatch(arguments[0]) and not _is_live(settings):
+        raise SettingError(f"there is only one count, {arguments[0]}; give HEADS and TAILS")
+    else:
+        source = Source(settings, arguments[1:], **reading)
+        (summary,) = source.find(arguments[0])
+    if plot:
+        source.draw_coin(summary, plot)
+    give(streams.check(summary), as_json)
 
-    ledger = Ledger(settings.standards, max_coins=1)
-    event = Event((settings.coin or "coin").encode(), Flips(COUNTS, heads + tails, heads))
-    ledger.apply(Batch.of([event]), now_ms())
-    terminal.print_summaries(ledger.checkpoint(now_ms()).summaries.each(), as_json)
+
+def _is_live(settings: Settings) -> bool:
+    return bool(settings.url or settings.broker)
+
+
+def _are_counts(arguments: tuple[str, ...]) -> bool:
+    """A coin may be named by a number, but then a file follows."""
+    if len(arguments) != 2:
+        return False
+    first, second = arguments
+    is_file = second == "-" or Path(second).exists() or Path(second).suffix[1:2].isalpha()
+    return bool(_NUMBER.fullmatch(second) or (_NUMBER.fullmatch(first) and not is_file))

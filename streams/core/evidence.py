@@ -11,6 +11,7 @@ taken relative to the maximised log-likelihood, which is removed analytically.
 import math
 
 from streams.core.native import Floats, kernel, rare_step, step
+from streams.core.standards import DEFAULT_TARGET, Standard
 
 JEFFREYS = 0.5
 _MAX_STRENGTH = 1e12
@@ -26,6 +27,15 @@ def tuned_beta(target: float, tolerance: float) -> tuple[float, float]:
         return JEFFREYS, JEFFREYS
     strength = min(spare_variance / tolerance**2, _MAX_STRENGTH)
     return strength * target, strength * (1 - target)
+
+
+def tuned_for(standard: Standard) -> tuple[float, float]:
+    target = DEFAULT_TARGET if standard.target is None else standard.target
+    return tuned_beta(target, standard.tolerance)
+
+
+def safe_interval_under(standard: Standard, heads: float, tails: float) -> tuple[float, float]:
+    return safe_interval(float(heads), float(tails), *tuned_for(standard), 1 - standard.level)
 
 
 @rare_step

@@ -14,6 +14,7 @@ from streams.web.coins import DEFAULT_PAGE, MAX_PAGE
 from streams.web.overview import Overview
 from streams.web.page import DEFAULT_ROWS, MAX_ROWS, Reading
 from streams.web.portraits import Portrait, Trial
+from streams.web.questions import QUESTIONS
 from streams.wire.mapping import Mapping
 from streams.wire.schema import FlipEvent
 
@@ -58,6 +59,7 @@ OPERATIONS = [
     Operation("get", "/coins/{coin}", "One summary.", Summary, {"coin!": "Percent-encoded."}),
     Operation("get", "/events", "Every summary, and then each that changes.", "text/event-stream",
               _FILTERS | {"coin": "Just this coin."}),
+    *(Operation("get", q.path, q.summary, q.answers, q.parameters) for q in QUESTIONS),
     Operation("get", "/rejects", "Rejects that have not been replayed, by reason.", Rejects),
     Operation("post", "/rejects/replay", "Read the rejects again, with any reading options given.",
               Replayed, takes=Mapping),

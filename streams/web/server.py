@@ -21,6 +21,7 @@ from streams.web.coins import Coins
 from streams.web.flips import MAX_BODY_BYTES, Flips
 from streams.web.operations import Operations
 from streams.web.page import SHELL_PATHS, LivePage
+from streams.web.questions import Questions
 
 log = logging.getLogger(__name__)
 
@@ -49,6 +50,7 @@ async def serve(
             *Flips(backend, settings).routes(),
             *coins.routes(),
             *Operations(backend, settings).routes(),
+            *Questions(backend, settings).routes(),
             *openapi.routes(),
         ]
     )
