@@ -1,5 +1,6 @@
 """What the questions' commands share: finding their coins, and giving their answers."""
 
+import re
 from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
@@ -17,12 +18,18 @@ if TYPE_CHECKING:
 OWN = ("prior", "target", "tolerance", "fair_range", "level")
 ASKING = (*OWN, *LIVE, *FILE_READING, "max_coins")
 """The settings of a question whose coins are counts, in files, or live."""
-NEGATIVES = {"ignore_unknown_options": True}
-"""Lets a negative count reach the check that explains it."""
 
 _NAMES_SHOWN = 5
 
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
+
+
+class TakesNegatives(click.Command):
+    """Lets a negative count reach the check that explains it, but no mistyped option."""
+
+    def parse_args(self, ctx: click.Context, args: list[str]) -> list[str]:
+        ctx.ignore_unknown_options = any(re.match(r"-[\d.]", argument) for argument in args)
+        return super().parse_args(ctx, args)
 
 
 def plot_option(help: str, *more_endings: str) -> Decorator:
@@ -80,16 +87,11 @@ class Source(NamedTuple):
         from streams.cli.analyze import total_bytes
         from streams.files import summarize_files
 
-        self._check_files()
+        if typed("url", "broker"):
+            raise SettingError("give files, or --url or --broker, but not both")
         with terminal.progress("Reading", total_bytes(self.files)) as advance:
             options: dict[str, Any] = {"skip_bad": self.skip_bad, "sheet": self.sheet}
             return summarize_files(self.files, self.settings, advance=advance, **options)
-
-    def _check_files(self) -> None:
-        if options := [path for path in self.files if path.startswith("--")]:
-            raise click.NoSuchOption(options[0])
-        if typed("url", "broker"):
-            raise SettingError("give files, or --url or --broker, but not both")
 
     def _from_files(self, coins: Sequence[str]) -> dict[str, "Summary"]:
         from streams.questions.inputs import looks_like_counts

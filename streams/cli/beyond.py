@@ -8,7 +8,7 @@ import click
 
 import streams
 from streams.cli.analyze import sheet_option
-from streams.cli.asking import NEGATIVES, give, plot_option
+from streams.cli.asking import TakesNegatives, give, plot_option
 from streams.cli.base import command, json_option
 from streams.core.errors import SettingError
 from streams.settings import Settings
@@ -18,12 +18,10 @@ _FORECAST = re.compile(r"([-+\d./e]+):([-+\d./e]+)")
 
 
 def _are_files(arguments: tuple[str, ...], pattern: re.Pattern[str]) -> bool:
-    if options := [one for one in arguments if one.startswith("--")]:
-        raise click.NoSuchOption(options[0])
     return not any(map(pattern.fullmatch, arguments))
 
 
-@command("level", "outcome_field", context_settings=NEGATIVES)
+@command("level", "outcome_field", cls=TakesNegatives)
 @click.argument("arguments", metavar="COUNT... | FILE...", nargs=-1, required=True)
 @click.option("--faces", metavar="N|A,B,...", help="Their number or names.  [default for files: 6]")
 @click.option("--weights", metavar="W,W,...", help="The stated chances.  [default: all equal]")
@@ -56,7 +54,7 @@ def die(
     )
 
 
-@command("level", "outcome_field", "heads", "tails", "void", context_settings=NEGATIVES)
+@command("level", "outcome_field", "heads", "tails", "void", cls=TakesNegatives)
 @click.argument("arguments", metavar="FILE... | CHANCE:HEADS/FLIPS...", nargs=-1, required=True)
 @click.option("--forecast-field", metavar="FIELD", help="Holds the predicted chance of heads.")
 @plot_option("the reliability diagram")

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 import streams
-from streams.cli.asking import ASKING, NEGATIVES, Source, give, plot_option, source_options
+from streams.cli.asking import ASKING, Source, TakesNegatives, give, plot_option, source_options
 from streams.cli.base import command
 from streams.core.errors import SettingError
 from streams.settings import Settings
@@ -15,7 +15,7 @@ from streams.settings import Settings
 _NUMBER = re.compile(r"[-+]?[\d.,_]+(e[-+]?\d+)?")
 
 
-@command(*ASKING, "silent_after", context_settings=NEGATIVES)
+@command(*ASKING, "silent_after", cls=TakesNegatives)
 @click.argument("arguments", metavar="HEADS TAILS | COIN [FILE...]", nargs=-1, required=True)
 @plot_option("prior and posterior, and from files the coin's course or an animation", ".gif")
 @source_options
@@ -35,8 +35,8 @@ def check(
     if _are_counts(arguments):
         source = Source(settings, ())
         summary = source.counted(*counts_of((arguments[0], arguments[1])), settings.coin or "coin")
-    elif len(arguments) == 1 and _NUMBER.fullmatch(arguments[0]) and not _is_live(settings):
-        raise SettingError(f"there is only one count, {arguments[0]}; give HEADS and TAILS")
+    elif all(map(_NUMBER.fullmatch, arguments)) and (arguments[1:] or not _is_live(settings)):
+        raise SettingError(f"the counts are {' '.join(arguments)}; give HEADS and TAILS")
     else:
         source = Source(settings, arguments[1:], **reading)
         (summary,) = source.find(arguments[0])

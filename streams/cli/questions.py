@@ -8,9 +8,9 @@ import click
 import streams
 from streams.cli.asking import (
     ASKING,
-    NEGATIVES,
     OWN,
     Source,
+    TakesNegatives,
     give,
     plot_option,
     source_options,
@@ -23,7 +23,7 @@ from streams.settings import Settings
 _files = click.argument("files", metavar="[FILE...]", nargs=-1)
 
 
-@command(*ASKING, context_settings=NEGATIVES)
+@command(*ASKING, cls=TakesNegatives)
 @click.argument("name", metavar="COIN")
 @_files
 @click.option("--flips", metavar="N", default="100", show_default=True, help="Future flips.")
@@ -47,7 +47,7 @@ def predict(
     give(answer, as_json, plot, "prediction")
 
 
-@command(*ASKING, context_settings=NEGATIVES)
+@command(*ASKING, cls=TakesNegatives)
 @click.argument("name", metavar="[COIN]", default="0/0")
 @_files
 @click.option("--half-width", metavar="E", help="The wanted ±.  [default: the tolerance]")
@@ -67,7 +67,7 @@ def plan(
     give(streams.plan(coin, half_width, bias=bias), as_json)
 
 
-@command(*ASKING, context_settings=NEGATIVES)
+@command(*ASKING, cls=TakesNegatives)
 @click.argument("a")
 @click.argument("b")
 @_files
@@ -86,7 +86,7 @@ def compare(
     give(streams.compare(*Source(settings, **source).find(a, b)), as_json, plot, "comparison")
 
 
-@command(*ASKING, context_settings=NEGATIVES)
+@command(*ASKING, cls=TakesNegatives)
 @click.argument("arguments", metavar="[FILE... | COUNTS...]", nargs=-1)
 @click.option("--fdr", metavar="P", default="0.05", show_default=True, help="False discovery rate.")
 @plot_option("the fleet")
