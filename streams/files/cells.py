@@ -32,6 +32,12 @@ def is_number(text: str) -> bool:
     return bool(_NUMBER.fullmatch(text))
 
 
+def counts_up(cells: list[str]) -> bool:
+    """Whether a column numbers its rows, from 0 or from 1."""
+    numbers = list(map(str, range(len(cells) + 1)))
+    return len(cells) > 1 and cells in (numbers[1:], numbers[:-1])
+
+
 def as_count(text: str) -> int | str:
     """The whole number that the text is, or else the text.
 

@@ -24,7 +24,8 @@ _OUTCOME_KEYS = {"outcome", "flips", "bytes", "heads", "tails"}
 
 def lines_of(source: Source) -> Iterator[tuple[Spans, Ints]]:
     """The lines that are not empty, and their numbers."""
-    for _, lines, first in source.blocks():
+    for block in source.blocks():
+        lines, first = block.lines, block.first_line
         numbers, filled = np.arange(first, first + lines.size), lines.stop > lines.start
         yield (lines, numbers) if filled.all() else (lines.take(filled), numbers[filled])
 

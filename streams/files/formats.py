@@ -6,7 +6,8 @@ from pathlib import PurePath
 from typing import Literal
 
 from streams.core.events import Reject
-from streams.files.cells import Words, is_number, succeeds
+from streams.files.cells import Words, counts_up, is_number, succeeds
+from streams.files.headings import WEAK_NAMES, plain
 from streams.files.layout import Layout, Wanted, find_layout, likely_rows
 from streams.files.source import Source
 from streams.files.tables import advise
@@ -112,6 +113,8 @@ class Recogniser:
             return "document" if filled[0].startswith("{") and not may_wait else "lines"
         is_phrase = filled[0].casefold() in self._words.known and not self._names_fields
         layout = None if is_phrase else find_layout(lines, self._wanted)
+        if layout and self._is_coincidence(layout):
+            layout = None
         # Until a row of data follows, "heads tails" may be two flips and "Coin flips" a banner.
         if layout and any(map(self._wanted.is_data, layout.sample)):
             return layout
@@ -120,6 +123,18 @@ class Recogniser:
         if not self._names_fields and self._is_text(filled, layout, format, may_wait):
             return "text"
         return None if may_wait else layout
+
+    def _is_coincidence(self, layout: Layout) -> bool:
+        """Whether the header is prose or a title, or its "flip" column only numbers the rows."""
+        if self._names_fields or "outcome" not in layout.columns:
+            return False
+        is_weak = plain(layout.header[layout.columns["outcome"]]) in WEAK_NAMES
+        if is_weak and layout.width > 1 and counts_up([row["outcome"] for row in layout.sample]):
+            return True
+        coins = [row.get("coin", "") for row in layout.sample]
+        are_flips = all(succeeds(self._words.outcomes, c) and not is_number(c) for c in coins)
+        is_prose = any(word.endswith(",") for word in layout.header)
+        return layout.separator == " " and (is_prose or (are_flips and len(coins) > 1))
 
     def _is_text(
         self, lines: list[str], rival: Layout | None, format: str | None, may_wait: bool
@@ -135,6 +150,14 @@ class Recogniser:
         is_mixed = _mixes_numbers_and_words(good) and not self._mapping.void
         if not good or is_mixed or (2 * len(good) <= len(rows) and not may_wait):
             return False
+        starts = [is_number(row[0]) for row in rows]
+        is_word_over_numbers = len(rows) > 1 and not starts[0] and all(starts[1:])
+        if is_word_over_numbers and good[0] is rows[0] and not self._mapping.void:
+            raise Unreadable(
+                "wrong_shape",
+                f"{shown(lines[0])} may be a header or flips; name a column, as in "
+                f"--outcome-field {rows[0][0]}, or read it all with --format text",
+            )
         widths = {len(row) for row in good}
         has_separators = any(mark in lines[-1] for mark in ",;\t")
         is_narrow = len(widths) == 1 and max(widths) <= 3 and has_separators

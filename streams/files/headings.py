@@ -20,7 +20,7 @@ _OBVIOUS = {
     "seq": ("seq",),
 }
 # "flip" and "toss" often head the flip's number, so they give way to any other name.
-_WEAK_NAMES = ("flip", "toss", "bit")
+WEAK_NAMES = ("flip", "toss", "bit")
 _OPTIONS = {"total": "--flips-field", "start": "--same-side"}
 
 
@@ -48,9 +48,9 @@ def find_column(names: Sequence[str], field: str, option: str) -> int | None:
 
 def obvious_column(names: Sequence[str], role: str, taken: Sequence[int] = ()) -> int | None:
     words = _OBVIOUS[role]
-    ranks = [words[:1], [word for word in words if word not in _WEAK_NAMES]]
+    ranks = [words[:1], [word for word in words if word not in WEAK_NAMES]]
     if role == "outcome":
-        ranks += [STRING_NAMES, _WEAK_NAMES]
+        ranks += [STRING_NAMES, WEAK_NAMES]
     for rank in ranks:
         if found := [n for n, name in enumerate(names) if plain(name) in rank and n not in taken]:
             return _only(found, names, option_for(role))

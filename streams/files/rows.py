@@ -11,7 +11,6 @@ from streams.core.native import Ints
 from streams.core.spans import Spans, padded
 from streams.files.layout import Layout, split_cells, trimmed
 from streams.files.source import MAX_LINE_BYTES, Block, Source
-from streams.wire.lines import split_lines
 
 FEW_LINES = 1000
 """Below this many, `csv` is done before Arrow is imported."""
@@ -34,13 +33,12 @@ def read_rows(source: Source, layout: Layout) -> Iterator[Rows]:
     unfinished: Block | None = None
     for block in source.blocks():
         if unfinished:
-            content = unfinished.content + block.content
-            block = Block(content, split_lines(content), unfinished.first_line)
-        if layout.first_line >= block.first_line + block.lines.size:
+            block = Block(unfinished.content + block.content, unfinished.first_line)
+        if layout.first_line >= block.first_line + block.size:
             continue
         if layout.first_line > block.first_line:
             block = _from_line(block, layout.first_line)
-        rows = _by_arrow(block, layout) if block.lines.size >= FEW_LINES else None
+        rows = _by_arrow(block, layout) if block.size >= FEW_LINES else None
         rows, unfinished = (rows, None) if rows else _by_csv(block, layout)
         yield rows
         if unfinished and len(unfinished.content) > MAX_LINE_BYTES // 2:
@@ -50,8 +48,7 @@ def read_rows(source: Source, layout: Layout) -> Iterator[Rows]:
 
 
 def _from_line(block: Block, line: int) -> Block:
-    content = block.content[block.lines.start[line - block.first_line] :]
-    return Block(content, split_lines(content), line)
+    return Block(block.content[block.lines.start[line - block.first_line] :], line)
 
 
 def _by_csv(block: Block, layout: Layout) -> tuple[Rows, Block | None]:
@@ -60,7 +57,7 @@ def _by_csv(block: Block, layout: Layout) -> tuple[Rows, Block | None]:
     texts = (line.decode(errors="surrogateescape") + "\n" for line in block.lines.tolist())
     reader = split_cells(texts, layout.separator, strict=True)
     rows, lines, rejects, unfinished = [], [], [], None
-    while reader.line_num < block.lines.size:
+    while reader.line_num < block.size:
         line, fault = block.first_line + reader.line_num, None
         try:
             cells = next(reader)
@@ -101,7 +98,7 @@ def _by_arrow(block: Block, layout: Layout) -> Rows | None:
     content, separator = _for_arrow(block, layout), layout.separator.encode()
     if content is None:
         return None
-    first_line = content[: block.lines.stop[0] - block.lines.start[0] + 1].splitlines()[0]
+    first_line = content[: content.find(b"\n") + 1 or None].splitlines()[0]
     spare = max(first_line.count(separator) + 1 - layout.width, 0) * first_line.endswith(separator)
     names = list(map(str, range(layout.width + spare)))
     used = sorted({*map(str, layout.columns.values()), *names[layout.width :]})
@@ -118,7 +115,7 @@ def _by_arrow(block: Block, layout: Layout) -> Rows | None:
         )
     except pyarrow.ArrowInvalid:
         return None
-    size = block.lines.size
+    size = block.size
     if table.num_rows != size + (b'"' in content):
         return None
     columns = {int(name): _spans(table[name], size) for name in used}

@@ -11,9 +11,12 @@ import time
 import zlib
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack, contextmanager
+from dataclasses import dataclass
+from functools import cached_property
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
+
+import numpy as np
 
 from streams.core.errors import FlipstreamError
 from streams.core.spans import Spans
@@ -34,12 +37,27 @@ _GATHER_SECONDS = 0.05
 _GZIP = b"\x1f\x8b\x08"
 
 
-class Block(NamedTuple):
+@dataclass
+class Block:
     """Whole lines."""
 
     content: bytes
-    lines: Spans
     first_line: int
+
+    @cached_property
+    def lines(self) -> Spans:
+        return split_lines(self.content)
+
+    @cached_property
+    def size(self) -> int:
+        """How many lines there are, without the cost of finding each where that can be spared."""
+        if "lines" in vars(self) or not self.content.endswith(b"\n"):
+            return self.lines.size
+        data = np.frombuffer(self.content, np.uint8)
+        is_feed = data == ord("\n")
+        if b"\r" in self.content and ((data[:-1] == ord("\r")) > is_feed[1:]).any():
+            return self.lines.size
+        return int(np.count_nonzero(is_feed))
 
     def show(self, line: int) -> str:
         return shown((self.lines.get(line - self.first_line) or b"").decode(errors="replace"))
@@ -81,15 +99,14 @@ class Source:
             content, rest = content[:cut], content[cut:]
             ended_in_return = content.endswith(b"\r")
             if content:
-                block = Block(content, split_lines(content), line)
-                line += block.lines.size if whole else 0
-                yield block
+                yield (block := Block(content, line))
+                line += block.size if whole else 0
             if len(rest) > MAX_LINE_BYTES:
                 raise self.error(f"it is longer than {MAX_LINE_BYTES >> 20} MiB; split it", line)
         if rest and self.is_serial:
             log.warning(self.describe("skipped, as it was not finished", line))
         elif rest:
-            yield Block(rest, split_lines(rest), line)
+            yield Block(rest, line)
 
     def _end_of_last_line(self, content: bytes) -> int:
         feed = content.rfind(b"\n") + 1

@@ -15,7 +15,7 @@ from streams.core.names import distinct
 from streams.core.native import Flags, Ints
 from streams.core.spans import Spans
 from streams.files import headings
-from streams.files.cells import Words, as_count, as_text, succeeds
+from streams.files.cells import Words, as_count, as_text, counts_up, is_number, succeeds
 from streams.files.layout import Layout, Wanted, likely_rows, list_columns
 from streams.files.rows import Rows, read_rows
 from streams.files.sides import count_same_side
@@ -29,6 +29,7 @@ from streams.wire.tokens import NO_MATCH, naturals
 
 _COUNT_ROLES = ("heads", "tails", "total")
 _SEQ_DIGITS = 18
+_TELLING_RISES = 3
 _TOTAL = re.compile(rb"\s*((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|overall|all)\b", re.I)
 _ROUND_NUMBER = re.compile(r"1[01]?0+")
 
@@ -54,7 +55,11 @@ def advise(lines: list[str], mapping: Mapping, start: str | None) -> str:
         if column is None or column >= len(names):
             return f"it has no column {shown(field)} for {option}; {list_columns(rows)}"
     columns = enumerate(zip(*rows[1:] or rows, strict=False))
-    likely = [n for n, cells in columns if all(succeeds(words.outcomes, cell) for cell in cells)]
+    likely = [
+        n
+        for n, cells in columns
+        if all(succeeds(words.outcomes, cell) for cell in cells) and not counts_up(list(cells))
+    ]
     example = "COLUMN"
     if len(likely) == 1:
         is_name = not succeeds(words.outcomes, name := names[likely[0]]) and name
@@ -75,6 +80,8 @@ class TableReader:
         self._has_counts = "heads" in columns
         self._digits_are_flips = mapping.outcome_field is not None or _holds_strings(layout)
         self._sums = np.zeros(2, np.int64)
+        if self._has_counts and mapping.heads_field is None:
+            _check_rows_are_new_flips(layout)
         if self._has_counts:
             named = (n for n, name in enumerate(layout.header) if name)
             columns = columns | {"label": columns.get("coin", next(named, 0))}
@@ -201,6 +208,41 @@ def _total_detail(label: bytes) -> str:
     return f"the row {name} looks like a total, which would count flips twice; delete it"
 
 
+def _check_rows_are_new_flips(layout: Layout) -> None:
+    heads = layout.columns["heads"] + 1
+    otherwise = f"if each row counts new flips, say so with --heads-field {heads}"
+    if _only_rises(layout.sample):
+        raise Unreadable(
+            "bad_count",
+            "its counts only rise, as running totals do; "
+            f"keep each coin's last row, or, {otherwise}",
+        )
+    if counts_up([row.get("total", "") for row in layout.sample]):
+        raise Unreadable(
+            "bad_count",
+            f"column {layout.columns['total'] + 1} seems only to number the rows; "
+            f"if each row is one flip, use --outcome-field {heads}, or, {otherwise}",
+        )
+
+
+def _only_rises(sample: list[dict[str, str]]) -> bool:
+    """Whether each coin's heads and tails never fall and never both stay, for several rows."""
+    last: dict[str, tuple[int, int]] = {}
+    rises = 0
+    for row in sample:
+        counts = row["heads"], row.get("tails") or row.get("total", "")
+        if not all(count.isdecimal() and is_number(count) for count in counts):
+            continue
+        heads, other = map(int, counts)
+        now = heads, other if "tails" in row else other - heads
+        if before := last.get(coin := row.get("coin", "")):
+            if now[0] < before[0] or now[1] < before[1] or now == before:
+                return False
+            rises += 1
+        last[coin] = now
+    return rises >= _TELLING_RISES
+
+
 def _holds_strings(layout: Layout) -> bool:
     """A column called "flips" holds strings, unless it looks like how many there were."""
     if "outcome" not in layout.columns or not layout.header:
@@ -211,8 +253,10 @@ def _holds_strings(layout: Layout) -> bool:
 
 
 def _stripped(cells: Spans) -> Spans:
-    """Without the one space that often follows a separator."""
-    return cells._replace(start=cells.start + (cells.data[cells.start] == ord(" ")))
+    """Without the space that often follows a separator, or the ".0" that pandas adds."""
+    data, start, stop = cells
+    has_point = (stop - start > 2) & (data[stop - 2] == ord(".")) & (data[stop - 1] == ord("0"))
+    return Spans(data, start + (data[start] == ord(" ")), stop - 2 * has_point)
 
 
 def _names(cells: Spans, good: Flags) -> tuple[Spans, Ints]:

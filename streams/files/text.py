@@ -84,7 +84,9 @@ class TextReader:
             try:
                 outcomes = self._outcomes(phrase if succeeds(self._outcomes, phrase) else word)
             except Unreadable as error:
-                rejects.append(Reject(place, 0, error.reason, str(error), None, phrase))
+                may_be_header = place == 1 and word[:1].isalpha()
+                detail = str(error) + "; if it heads a column, use --outcome-field" * may_be_header
+                rejects.append(Reject(place, 0, error.reason, detail, None, phrase))
             else:
                 events.append(Event(self._coin, outcomes))
                 places.append(place)

@@ -89,6 +89,7 @@ def test_words_replace_the_letters_that_they_are_made_of(files):
         ("a.txt", "HTHX\nHT\nHT\n", ["line 1", "HTHX"]),
         ("a.txt", "HT" * 100 + "X" + "HT" * 100, ["line 1", '"X"']),
         ("a.txt", "It was a dark and stormy night.\n", ["line 1"]),
+        ("a.txt", "Coin flips\nH T\nT T\n", ["line 1"]),
         ("a.txt", "1 H\n10 T\n", ["--outcome-field"]),
         ("a.jsonl", LINES + '{"outcome": "H"}\n', ["line 3", "--coin-field"]),
         ("a.jsonl", LINES + '{"coin": "a", "outc', ["line 3", "not valid JSON"]),
