@@ -101,14 +101,17 @@ def main() -> None:
     with tempfile.TemporaryDirectory() as folder:
         for form in ROWS:
             path = Path(folder, f"flips.{form}")
+            commands = {"analyze": [*ANALYZE, path], "DuckDB": [sys.executable, "-c", DUCKDB, path]}
+            seconds = {name: [] for name in commands}
             for rows in (100, options.rows // 10, options.rows):
                 counts = write_rows(path, rows)
-                ours = report(f"{form}, analyze", rows, [*ANALYZE, path], counts, options.repeats)
-            duckdb = [sys.executable, "-c", DUCKDB, path]
-            peer = report(f"{form}, DuckDB", rows, duckdb, counts, options.repeats)
+                for name, command in commands.items():
+                    best = report(f"{form}, {name}", rows, command, counts, options.repeats)
+                    seconds[name].append(best.seconds)
+            ours, peer = seconds.values()
             print(
-                f"{form}: {peer.seconds / ours.seconds:.2f} times DuckDB's rate, "
-                f"{peer.cpu_seconds / ours.cpu_seconds:.2f} by CPU time\n"
+                f"{form}: {peer[-1] / ours[-1]:.2f} times DuckDB's rate; "
+                f"{(peer[-1] - peer[0]) / (ours[-1] - ours[0]):.2f} without each one's start-up\n"
             )
             path.unlink()
         path = Path(folder, "packed.bin")
