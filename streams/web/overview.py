@@ -14,7 +14,7 @@ from streams.core.summary import VERDICTS
 from streams.core.view import View
 from streams.web.portraits import Row, rows
 
-_SHARE = 0.02
+_SHARE = 0.01
 """Keeping every open page fresh gets this much of the time, so counting keeps the rest."""
 _WATCHED_SECONDS = 5
 _MAX_KEPT = 64
