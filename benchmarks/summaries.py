@@ -11,10 +11,12 @@ from scipy import stats
 import streams
 from streams.core.figures import compute_figures
 from streams.core.native import Ints
+from streams.core.posterior import describe
 from streams.core.priors import parse_prior
 from streams.core.row import ROW
 from streams.core.standards import Standard
 
+_BAND = Standard().band
 _SCIPY_SAMPLE = 50_000
 _SHARD_COINS, _SHARDS, _COMMITS_PER_SECOND = 83, 12, 4
 
@@ -47,7 +49,7 @@ def summarising(heads: Ints, flips: Ints, prior: str = "uniform") -> Callable[[]
 
 def with_scipy(heads: Ints, flips: Ints) -> object:
     beta = stats.beta(heads + 1, flips - heads + 1)
-    return beta.interval(0.95), beta.cdf(0.55) - beta.cdf(0.45)
+    return beta.interval(0.95), beta.cdf(_BAND[1]) - beta.cdf(_BAND[0])
 
 
 @click.command(help=__doc__)
@@ -55,12 +57,14 @@ def with_scipy(heads: Ints, flips: Ints) -> object:
 def main(coins: int) -> None:
     for fewest, most in (1, 100), (100, 1000), (10_000, 1_000_000):
         heads, flips = counts(coins, fewest, most)
-        ours = coins / seconds(summarising(heads, flips))
+        whole = coins / seconds(summarising(heads, flips))
+        same = partial(describe, Standard().prior, 1.0 * heads, 1.0 * (flips - heads), 0.95, _BAND)
+        alone = coins / seconds(same)
         some = heads[:_SCIPY_SAMPLE], flips[:_SCIPY_SAMPLE]
         theirs = len(some[0]) / seconds(partial(with_scipy, *some))
         click.echo(
-            f"Beta, {fewest:,} to {most:,} flips: {ours:,.0f} summaries a second; "
-            f"scipy {theirs:,.0f}; {ours / theirs:.1f} times"
+            f"Beta, {fewest:,} to {most:,} flips: {whole:,.0f} summaries a second, "
+            f"{whole / theirs:.1f} times scipy; the posterior alone {alone / theirs:.1f} times"
         )
     took = seconds(lambda: streams.fleet(heads=heads, tails=flips - heads))
     click.echo(f"fleet of {coins:,} coins: {took:.2f} s")

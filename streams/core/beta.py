@@ -21,6 +21,8 @@ HEADS, TAILS = 1.0, -1.0
 
 _LARGE_SHAPE = 200.0
 _FAR_TAIL = 5.0  # In standard deviations. Beyond, the continued fraction is short.
+_NO_TAIL = 10.0  # Less than 1e-18 of the mass lies beyond.
+_LOG_NEGLIGIBLE = 37.0
 _MAX_LOG_ODDS = 600.0  # Beyond, a bias nears underflow, and the log-density is a line.
 _SEARCH_WIDTHS = 50.0  # Less than e^-50 of the mass lies further from the centre.
 _MAX_STEPS = 1000
@@ -43,6 +45,10 @@ def intervals_and_masses(
             mean, sd, terms = _expansion(a[i], b[i])
             out[0, i] = expit(mean + sd * _polynomial(terms, -z))
             out[1, i] = expit(mean + sd * _polynomial(terms, z))
+            start, stop = (low - mean) / sd, (high - mean) / sd
+            if start < _FAR_TAIL and stop > -_FAR_TAIL:
+                out[2, i] = max(_expanded_below(terms, stop) - _expanded_below(terms, start), 0.0)
+                continue
         else:
             one[0, WEIGHT], one[0, ALPHA], one[0, BETA] = 1.0, a[i], b[i]
             out[0, i] = bias_at(quantile(one, tail, HEADS))
@@ -61,7 +67,10 @@ def mass(a: float, b: float, low: float, high: float) -> float:
     """Between two log-odds. It is taken from the nearer tail, so a tiny mass keeps its digits."""
     if low > math.log(a / b):
         a, b, low, high = b, a, -high, -low
-    return max(below(a, b, high) - below(a, b, low), 0.0)
+    within = below(a, b, high)
+    # The density is log-concave, so the tail falls at least as fast as it does at `high`.
+    fall = (high - low) * (a - (a + b) * expit(high))
+    return within if fall > _LOG_NEGLIGIBLE else max(within - below(a, b, low), 0.0)
 
 
 @rare_step
@@ -73,7 +82,7 @@ def below(a: float, b: float, log_odds: float) -> float:
         mean, sd, terms = _expansion(a, b)
         score = (log_odds - mean) / sd
         if abs(score) < _FAR_TAIL:
-            return math.erfc(-_normal_score(terms, score) / math.sqrt(2)) / 2
+            return _expanded_below(terms, score)
     if log_odds < math.log((a + 1) / (b + 1)):
         return _lower_tail(a, b, log_odds)
     return 1 - _lower_tail(b, a, -log_odds)
@@ -188,19 +197,21 @@ def _expansion(a: float, b: float) -> tuple[float, float, Expansion]:
     """
     of_a, of_b = _polygammas(a), _polygammas(b)
     sd = math.sqrt(of_a[1] + of_b[1])
-    g1, g2 = (of_a[2] - of_b[2]) / sd**3, (of_a[3] + of_b[3]) / sd**4
-    g3, g4 = (of_a[4] - of_b[4]) / sd**5, (of_a[5] + of_b[5]) / sd**6
+    unit = 1 / sd
+    g1, g2 = (of_a[2] - of_b[2]) * unit**3, (of_a[3] + of_b[3]) * unit**4
+    g3, g4 = (of_a[4] - of_b[4]) * unit**5, (of_a[5] + of_b[5]) * unit**6
     g11, g12, g13, g22 = g1 * g1, g1 * g2, g1 * g3, g2 * g2
     g111, g112, g1111 = g11 * g1, g11 * g2, g11 * g11
+    # Each fraction comes before its factor, so that the compiler divides and the kernel need not.
     terms = (
-        -g1 / 6 + g3 / 40 - g12 / 12 + 17 * g111 / 324,
-        1 - g2 / 8 + 5 * g11 / 36
-        + g4 / 48 - 29 * g22 / 384 - 7 * g13 / 60 + 107 * g112 / 288 - 1511 * g1111 / 7776,
-        g1 / 6 - g3 / 20 + 5 * g12 / 24 - 53 * g111 / 324,
-        g2 / 24 - g11 / 18
-        - g4 / 72 + g22 / 16 + 17 * g13 / 180 - 103 * g112 / 288 + 211 * g1111 / 972,
-        g3 / 120 - g12 / 24 + g111 / 27,
-        g4 / 720 - g22 / 128 - g13 / 90 + 7 * g112 / 144 - 7 * g1111 / 216,
+        -1 / 6 * g1 + 1 / 40 * g3 - 1 / 12 * g12 + 17 / 324 * g111,
+        1 - 1 / 8 * g2 + 5 / 36 * g11
+        + 1 / 48 * g4 - 29 / 384 * g22 - 7 / 60 * g13 + 107 / 288 * g112 - 1511 / 7776 * g1111,
+        1 / 6 * g1 - 1 / 20 * g3 + 5 / 24 * g12 - 53 / 324 * g111,
+        1 / 24 * g2 - 1 / 18 * g11
+        - 1 / 72 * g4 + 1 / 16 * g22 + 17 / 180 * g13 - 103 / 288 * g112 + 211 / 972 * g1111,
+        1 / 120 * g3 - 1 / 24 * g12 + 1 / 27 * g111,
+        1 / 720 * g4 - 1 / 128 * g22 - 1 / 90 * g13 + 7 / 144 * g112 - 7 / 216 * g1111,
     )  # fmt: skip
     return math.log(a / b) + of_a[0] - of_b[0], sd, terms
 
@@ -211,10 +222,12 @@ def _polynomial(c: Expansion, z: float) -> float:
 
 
 @rare_step
-def _normal_score(c: Expansion, score: float) -> float:
+def _expanded_below(c: Expansion, score: float) -> float:
     """Invert the polynomial by Newton's method; it is close to the identity."""
+    if abs(score) > _NO_TAIL:
+        return 1.0 if score > 0 else 0.0
     z = score
-    for _ in range(4):
+    for _ in range(3):
         slope = c[1] + z * (2 * c[2] + z * (3 * c[3] + z * (4 * c[4] + z * 5 * c[5])))
         z -= (_polynomial(c, z) - score) / slope
-    return z
+    return math.erfc(-z / math.sqrt(2)) / 2

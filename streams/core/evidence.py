@@ -17,7 +17,8 @@ JEFFREYS = 0.5
 _MAX_STRENGTH = 1e12
 _STIRLING_FROM = 15.0
 _NEWTON_STEPS = 100
-_NEWTON_TOLERANCE = 1e-8  # Of a step, relative to the half-width; the error is its square.
+_SERIES_SUFFICES, _SERIES_CONVERGES = 0.06, 3.0  # Half-widths, in log-odds.
+_NEWTON_TOLERANCE = 1e-6  # Of a step, relative to the half-width; the error is its square.
 
 
 def tuned_beta(target: float, tolerance: float) -> tuple[float, float]:
@@ -71,8 +72,12 @@ def log_evidence_against_bands(heads: Floats, tails: Floats, bands: Floats, out:
 def log_mixture(heads: float, tails: float, a: float, b: float) -> float:
     """log m(h, t), less the maximised log-likelihood."""
     tuned = log_marginal(heads, tails, a, b)
-    broad = log_marginal(heads, tails, JEFFREYS, JEFFREYS)
-    return max(tuned, broad) + math.log1p(math.exp(-abs(tuned - broad))) - math.log(2)
+    flips = heads + tails
+    if flips == 0:
+        return 0.0
+    # Under Jeffreys' prior, Stirling's formula leaves only √(2 / πn) and its own errors.
+    errors = _half_error(heads) + _half_error(tails) - _stirling_error(flips)
+    return math.log((math.exp(tuned) + math.exp(errors) * math.sqrt(2 / math.pi / flips)) / 2)
 
 
 @rare_step
@@ -122,8 +127,30 @@ def _stirling_error(x: float) -> float:
     """log Γ(x), less (x - 1/2) log x - x + log(2π) / 2."""
     if x < _STIRLING_FROM:
         return math.lgamma(x) - (x - 0.5) * math.log(x) + x - 0.5 * math.log(2 * math.pi)
-    y = 1 / (x * x)
-    return (1 / 12 - y * (1 / 360 - y * (1 / 1260 - y * (1 / 1680 - y / 1188)))) / x
+    y = 1 / x
+    z = y * y
+    return y * (1 / 12 - z * (1 / 360 - z * (1 / 1260 - z * (1 / 1680 - z * (1 / 1188)))))
+
+
+@rare_step
+def _half_error(x: float) -> float:
+    """log Γ(x + 1/2), less x log x - x + log(2π) / 2."""
+    if x < _STIRLING_FROM:
+        return math.lgamma(x + 0.5) - (x * math.log(x) if x else 0) + x - math.log(2 * math.pi) / 2
+    y = 1 / x
+    z = y * y
+    return -y * (1 / 24 - z * (7 / 2880 - z * (31 / 40320 - z * (127 / 215040 - z * 511 / 608256))))
+
+
+@step
+def _series(w: float, p: float, q: float) -> float:
+    """How far below the best fit, in log-odds, the shortfall is what a parabola has at w.
+
+    This reverts the shortfall's Taylor series. The next term is about w^6 / 17010.
+    """
+    skew, flat = q - p, 1 - p * q
+    later = flat / 36 + w * (skew * (3 - flat) / 540 + w * flat * flat / 4320)
+    return w * (1 + w * (skew / 6 + w * later))
 
 
 @rare_step
@@ -137,7 +164,11 @@ def _lowest_log_odds(heads: float, tails: float, limit: float) -> float:
     if tails == 0:
         return -math.log(math.expm1(limit / heads))
     half_width = math.sqrt(2 * limit * (1 / heads + 1 / tails))
-    log_odds = math.log(heads / tails) - half_width
+    log_odds, share = math.log(heads / tails), 1 / (heads + tails)
+    is_near = half_width < _SERIES_CONVERGES
+    log_odds -= _series(half_width, heads * share, tails * share) if is_near else half_width
+    if half_width < _SERIES_SUFFICES:
+        return log_odds
     for _ in range(_NEWTON_STEPS):
         odds = math.exp(log_odds)
         p, q = odds / (1 + odds), 1 / (1 + odds)
