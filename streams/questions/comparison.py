@@ -7,7 +7,7 @@ import msgspec
 
 from streams.core.difference import chance_above
 from streams.core.errors import SettingError
-from streams.core.evidence import safe_interval_under
+from streams.core.evidence import safe_interval, tuned_for
 from streams.core.mixture import Mixture
 from streams.core.summary import Summary
 from streams.core.words import percent
@@ -91,7 +91,7 @@ def compare(a: Coin, b: Coin, **settings: Unpack[Statistical]) -> Comparison:
 
 def safe_difference(a: Summary, b: Summary, level: float) -> tuple[float, float]:
     """From a safe interval for each coin, at half the risk."""
-    (a_low, a_high), (b_low, b_high) = (_safe(coin, (1 + level) / 2) for coin in (a, b))
+    (a_low, a_high), (b_low, b_high) = (_safe(coin, (1 - level) / 2) for coin in (a, b))
     return a_low - b_high, a_high - b_low
 
 
@@ -102,9 +102,9 @@ def safe_winner(a: Summary, b: Summary, level: float) -> Literal["a", "b"] | Non
     return "a" if low > 0 else "b" if high < 0 else None
 
 
-def _safe(coin: Summary, level: float) -> tuple[float, float]:
+def _safe(coin: Summary, risk: float) -> tuple[float, float]:
     counts = coin.recent_heads, coin.recent_flips - coin.recent_heads
-    return safe_interval_under(standard_of(coin)._replace(level=level), *counts)
+    return safe_interval(*counts, *tuned_for(standard_of(coin)), risk)
 
 
 def _upper_end(first: Mixture, second: Mixture, mean: float, sd: float, tail: float) -> float:

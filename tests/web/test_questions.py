@@ -6,7 +6,7 @@ import msgspec
 import pytest
 
 import streams
-from tests.support.processes import flipstream
+from tests.support.processes import eventually, flipstream
 
 EVENTS = [
     {"coin": "lab/7", "heads": 7, "tails": 3},
@@ -77,3 +77,13 @@ def test_a_changed_prior_takes_effect_on_restart(server, processes):
 
     assert (summary["prior"], summary["flips"]) == ("real-coin", 1000)
     assert summary["sd"] == streams.posterior(500, 500, "real-coin").sd
+
+
+def test_questions_and_priors_work_through_kafka(app):
+    worker = app.worker("--prior", "grid").ready()
+    app.produce([json.dumps(event).encode() for event in EVENTS])
+    eventually(lambda: len(worker.get("/coins").json.get("coins", ())) == len(EVENTS))
+
+    found = json.loads(flipstream("compare", "1/2", "trick", *app.options, "--json").stdout)
+
+    assert (found["winner"], found["a"]["prior"], found["a"]["map"]) == ("1/2", "grid", 0.9)
