@@ -1,7 +1,7 @@
 """What a running flipstream answers, over HTTP or through Kafka."""
 
 from collections import deque
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 import msgspec
 
@@ -68,6 +68,16 @@ class Rejects(msgspec.Struct):
 class Replayed(msgspec.Struct):
     read: int = 0
     still_rejected: int = 0
+
+
+Level = Literal["ok", "warning", "problem"]
+
+
+class Finding(msgspec.Struct):
+    check: str
+    level: Level
+    found: str
+    remedy: str = ""
 
 
 def sample(where: str, detail: str, key: bytes | None, value: bytes | None) -> Sample:

@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from streams.core.errors import SettingError
+from streams.core.events import MAX_COINS
 from streams.core.priors import PRIOR_HELP, Prior, parse_prior
 from streams.core.standards import Standard, Standards, as_typed, default_tolerance
 from streams.wire.mapping import Mapping
@@ -151,8 +152,10 @@ class Settings:
     port: int = _option(9092, "N", number(0, 65535, whole=True), "Kafka's port; 0 picks one.")
     commit_interval: float = _option(
         0.25, "SECONDS", number(0.01, 30), "How often changes are stored and published.")
+    request_timeout: float = _option(
+        3, "SECONDS", number(1, 20), "How long a broker may be silent before another is tried.")
     max_coins: int = _option(
-        10_000_000, "N", number(1, 10**9, whole=True), "Events for further coins are rejected.")
+        10_000_000, "N", number(1, MAX_COINS, whole=True), "Events for further coins are rejected.")
     metrics_coins: int = _option(
         1000, "N", number(0, 10**6, whole=True), "How many coins get metrics of their own.")
     log_format: str = _option("text", "NAME", one_of("text", "json"), "text or json.")
@@ -216,6 +219,10 @@ class Settings:
     boot_field: str | None = _option(None, "FIELD", _text, "Holds the device's boot.")
     seq_field: str | None = _option(None, "FIELD", _text, "Holds the message's number.")
     events_field: str | None = _option(None, "FIELD", _text, "Holds an array of events.")
+    data_field: str | None = _option(
+        None, "FIELD", _text, "An envelope's field, such as CloudEvents' data, to look in first.")
+    coin_header: str | None = _option(
+        None, "NAME", _text, "A Kafka or HTTP header that names the coin, in place of the key.")
     heads: tuple[str, ...] = _option((), "WORD", _words, "Means heads; repeatable.", True)
     tails: tuple[str, ...] = _option((), "WORD", _words, "Means tails; repeatable.", True)
     void: tuple[str, ...] = _option((), "WORD", _words, "Means no flip; repeatable.", True)

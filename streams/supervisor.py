@@ -21,8 +21,9 @@ STOP_SECONDS = 25
 
 _STOP_SIGNALS = {signal.SIGTERM, signal.SIGINT}
 _EXIT_HALT, _EXIT_USAGE, _EXIT_DOUBT = 1, 2, os.EX_TEMPFAIL
-_FIRST_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.1, 3.0
-_HEALTHY_SECONDS = 30
+_FIRST_BACKOFF_SECONDS, _MAX_BACKOFF_SECONDS = 0.1, 2.0
+_HEALTHY_SECONDS = 10
+_LAUNCH = os.urandom(4).hex()  # In containers, every supervisor has the same process id.
 
 
 class Doubt(Exception):
@@ -68,6 +69,10 @@ class Life:
     ) -> None:
         self.listener = listener
         self.restarts = restarts
+        self.name = f"{os.getpid()}-{_LAUNCH}"
+        """The same for every run under one supervisor."""
+        self.awaited: str | None = None
+        """What a feeder is waiting for, before which the processor is not ready."""
         self.watch = Watch()
         self.stopping = asyncio.Event()
         self._backoff_seconds = backoff_seconds
@@ -173,7 +178,7 @@ def _end(error: Exception) -> NoReturn:
     # Kafka's errors are recognised by name, since the embedded server runs without aiokafka.
     families = {kind.__name__ for kind in type(error).__mro__}
     is_foreseen = bool(families & {"Doubt", "KafkaError", "TimeoutError"})
-    cause = str(error) or "a deadline passed" if is_foreseen else repr(error)
+    cause = str(error.__cause__ or error) or type(error).__name__ if is_foreseen else repr(error)
     log.error(
         "ending this process, to resume from stored state: %s",
         cause,

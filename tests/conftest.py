@@ -34,7 +34,8 @@ def pytest_runtest_makereport():
 
 @pytest.fixture(scope="session")
 def broker(tmp_path_factory):
-    with DevBroker(tmp_path_factory.mktemp("kafka")) as running:
+    eager_compaction = {"log.cleaner.backoff.ms": 500}
+    with DevBroker(tmp_path_factory.mktemp("kafka"), properties=eager_compaction) as running:
         yield running
 
 

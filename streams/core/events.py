@@ -13,6 +13,7 @@ MAX_SEQUENCE_FLIPS = 6_400_000
 """More than a 1 MiB record can carry as base64, and few enough to travel in one, packed."""
 MAX_FLIPS = 10**15
 """For one coin. Every JSON reader holds integers of this size exactly."""
+MAX_COINS = 10**9
 MAX_SEQ = 2**63 - 2
 
 REASONS = (
@@ -71,3 +72,20 @@ class Reject(msgspec.Struct, array_like=True, gc=False):
     value: bytes | None
     is_cut: bool = False
     """Whether the key and value were too long to be kept whole."""
+
+
+class KeptReject(NamedTuple):
+    """A reject as it waits to be replayed."""
+
+    origin: str
+    arrived_ms: int
+    reason: str
+    detail: str
+    key: bytes | None
+    value: bytes | None
+    is_cut: bool = False
+
+    @classmethod
+    def of(cls, reject: Reject, origin: str, arrived_ms: int) -> "KeptReject":
+        kept = reject.reason, reject.detail, reject.key, reject.value, reject.is_cut
+        return cls(origin, arrived_ms, *kept)

@@ -15,14 +15,15 @@ import numpy as np
 from streams.clock import now_ms
 from streams.core.batch import Batch
 from streams.core.errors import Unavailable
-from streams.core.events import Command, Reject, remember
+from streams.core.events import Command, KeptReject, Reject, remember
 from streams.core.ledger import Ledger
 from streams.core.spans import Spans
 from streams.core.view import View
-from streams.embedded.store import Progress, Store, StoredReject
+from streams.embedded.store import Change, Progress, Store
 from streams.metrics import Metrics
 from streams.reports import Receipt, RejectGroup, Replayed
 from streams.settings import Settings
+from streams.supervisor import Life
 from streams.wire.decoder import Decoder, Records
 from streams.wire.encoder import refused_as_rejects
 from streams.wire.mapping import Mapping
@@ -45,10 +46,10 @@ class _Parcel(NamedTuple):
 class Processor:
     shard_count = 1
 
-    def __init__(self, settings: Settings, store: Store) -> None:
-        self.settings, self._store = settings, store
+    def __init__(self, settings: Settings, store: Store, life: Life) -> None:
+        self.settings, self._store, self._life = settings, store, life
         self.metrics = Metrics(self, settings.metrics_coins, restarts=0)
-        self.problem: str | None = None
+        self._failure: str | None = None
         self._decoder = Decoder(settings.mapping)
         self._ledger, self._progress, self._is_due = self._load()
         self._shown = self._ledger.view
@@ -59,7 +60,13 @@ class Processor:
 
     def _load(self) -> tuple[Ledger, Progress, bool]:
         ledger = Ledger(self.settings.standards, self.settings.max_coins)
-        return ledger, *self._store.load(ledger)
+        with self._store.snapshot():
+            progress, seen = self._store.load(ledger.table)
+        return ledger, progress, ledger.resume(progress.version, progress.fingerprint, seen)
+
+    @property
+    def problem(self) -> str | None:
+        return self._failure or self._life.awaited
 
     def views(self) -> dict[int, View]:
         return {0: self._shown}
@@ -88,7 +95,7 @@ class Processor:
         while True:
             # After a failure, try again even if nobody sends: `/readyz` may be keeping them away.
             with suppress(TimeoutError):
-                async with asyncio.timeout(_RETRY_SECONDS if self.problem else None):
+                async with asyncio.timeout(_RETRY_SECONDS if self._failure else None):
                     await self._arrived.wait()
             self._arrived.clear()
             parcels, self._waiting = self._waiting, []
@@ -118,7 +125,7 @@ class Processor:
             number = bisect_right(starts, reject.place) - 1
             reject.place -= starts[number]
             receipts[number].rejects.append(reject)
-            stored.append(StoredReject.of(reject, parcels[number].origin, arrived))
+            stored.append(KeptReject.of(reject, parcels[number].origin, arrived))
         await self._commit(rejects, stored)
         return receipts
 
@@ -129,7 +136,7 @@ class Processor:
         return [r.event for r in refusals], sorted(rejects, key=lambda r: (r.place, r.index))
 
     async def _commit(
-        self, rejects: list[Reject], stored: list[StoredReject], replayed: Sequence[int] = ()
+        self, rejects: list[Reject], stored: list[KeptReject], replayed: Sequence[int] = ()
     ) -> None:
         """Store, then show, then answer. A crash in between leaves a sender to send again."""
         began, ledger = time.monotonic(), self._ledger
@@ -137,26 +144,30 @@ class Processor:
         progress = Progress(
             checkpoint.version, ledger.fingerprint, ledger.table.coin_count, self._progress.commands
         )
-        await asyncio.to_thread(self._store.write, checkpoint, progress, stored, replayed)
+        names, retired = checkpoint.summaries.names.tolist(), checkpoint.retired_names
+        change = Change(
+            progress, names, checkpoint.rows, checkpoint.seen, stored, retired, replayed
+        )
+        await asyncio.to_thread(self._store.write, change)
         ledger.confirm(checkpoint)
         self.metrics.committed(checkpoint, rejects, time.monotonic() - began)
-        if self.problem:
+        if self._failure:
             log.info("storing works again")
-        self._shown, self.problem = ledger.view, None
+        self._shown, self._failure = ledger.view, None
 
     @asynccontextmanager
     async def _writing(self) -> AsyncIterator[None]:
         """One writer at a time. After a failure, memory is ahead of the file and is read anew."""
         async with self._turn:
             try:
-                if self.problem:
+                if self._failure:
                     self._ledger, self._progress, _ = await asyncio.to_thread(self._load)
                 yield
             except sqlite3.OperationalError as error:
                 problem = f"cannot write to {self._store.path.name}: {error}"
-                if not self.problem:
+                if not self._failure:
                     log.error("%s; refusing flips until that is put right", problem)
-                self.problem = problem
+                self._failure = problem
                 raise Unavailable(problem) from None
 
     async def obey(self, command: Command) -> None:
@@ -181,9 +192,9 @@ class Processor:
                 if not found:
                     return replayed
                 old, after = list(found.values()), max(found)
-                records = Records.keyed([r.key for r in old], [r.value for r in old])
-                _, rejects = self._apply(await asyncio.to_thread(decoder.decode, records), now_ms())
-                stored = [StoredReject.of(r, *old[r.place][:2]) for r in rejects]
+                batch = await asyncio.to_thread(decoder.decode_again, old, range(len(old)))
+                _, rejects = self._apply(batch, now_ms())
+                stored = [KeptReject.of(r, *old[r.place][:2]) for r in rejects]
                 await self._commit([], stored, list(found))
             replayed.read += len(old)
             replayed.still_rejected += len(rejects)

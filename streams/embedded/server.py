@@ -10,7 +10,7 @@ from streams.web.server import serve
 
 
 async def run_embedded(settings: Settings, life: Life, feeders: list[Feeder]) -> None:
-    processor = Processor(settings, Store(settings.data / FILE_NAME))
+    processor = Processor(settings, Store(settings.data / FILE_NAME), life)
     warm_up(settings.standards)
     await processor.start()
     life.watch.start(processor.run())

@@ -11,10 +11,10 @@ from typing import NamedTuple
 import msgspec
 
 from streams.core.errors import FlipstreamError
-from streams.core.events import Reject
-from streams.core.ledger import Checkpoint, Ledger
-from streams.core.row import opaque
+from streams.core.events import KeptReject
+from streams.core.row import Rows, opaque
 from streams.core.spans import Spans
+from streams.core.table import Table
 from streams.reports import RejectGroup, RejectGroups, sample
 
 FILE_NAME = "flipstream.db"
@@ -33,7 +33,8 @@ _SCHEMA = f"""
         PRIMARY KEY (name, boot));
     CREATE TABLE rejects (
         id INTEGER PRIMARY KEY AUTOINCREMENT, origin TEXT NOT NULL, arrived_ms INTEGER NOT NULL,
-        reason TEXT NOT NULL, detail TEXT NOT NULL, key BLOB, value BLOB);
+        reason TEXT NOT NULL, detail TEXT NOT NULL, key BLOB, value BLOB,
+        is_cut INTEGER NOT NULL);
     CREATE INDEX rejects_by_reason ON rejects (reason, id);
 """
 
@@ -46,17 +47,16 @@ class Progress(msgspec.Struct):
     """The ids of the latest commands."""
 
 
-class StoredReject(NamedTuple):
-    origin: str
-    arrived_ms: int
-    reason: str
-    detail: str
-    key: bytes | None
-    value: bytes | None
+class Change(NamedTuple):
+    """What one transaction stores."""
 
-    @classmethod
-    def of(cls, reject: Reject, origin: str, arrived_ms: int) -> "StoredReject":
-        return cls(origin, arrived_ms, reject.reason, reject.detail, reject.key, reject.value)
+    progress: Progress
+    names: list[bytes]
+    rows: Rows
+    seen: Sequence[tuple[bytes, int, bytes | None]]
+    rejects: Sequence[KeptReject]
+    retired: Sequence[bytes] = ()
+    replayed: Sequence[int] = ()
 
 
 class Store:
@@ -117,45 +117,45 @@ class Store:
         if (verdict := self._db.execute("PRAGMA quick_check(1)").fetchone()[0]) != "ok":
             raise sqlite3.DatabaseError(" ".join(verdict.split()))
 
-    def load(self, ledger: Ledger) -> tuple[Progress, bool]:
-        """Fill a new ledger. Return the progress, and whether every summary is due again."""
+    @contextmanager
+    def snapshot(self) -> Iterator[None]:
+        """All that is read inside this is of one checkpoint."""
         with self._reading(), self._db:
-            self._db.execute("BEGIN")  # So that all three reads see one checkpoint.
-            (stored,) = self._db.execute("SELECT value FROM progress").fetchone()
-            progress = msgspec.msgpack.decode(stored, type=Progress)
-            coins = self._db.execute("SELECT name, row, crc FROM coins")
-            while some := coins.fetchmany(_ROWS_AT_A_TIME):
-                names, rows, crcs = zip(*some, strict=True)
-                _verify(names, rows, crcs)
-                ledger.table.restore(Spans.of(names), Spans.of(rows))
-            if len(ledger.table) != progress.coins:
-                raise sqlite3.DatabaseError("some coins are missing")
-            seen = self._db.execute("SELECT name, boot, value, crc FROM seen").fetchall()
-            _verify(*([entry[column] for entry in seen] for column in (0, 2, 3)))
-        sets = [entry[:3] for entry in seen]
-        return progress, ledger.resume(progress.version, progress.fingerprint, sets)
+            self._db.execute("BEGIN")
+            yield
 
-    def write(
-        self,
-        checkpoint: Checkpoint,
-        progress: Progress,
-        rejects: Sequence[StoredReject],
-        replayed: Sequence[int] = (),
-    ) -> None:
+    def progress(self) -> Progress:
+        (stored,) = self._db.execute("SELECT value FROM progress").fetchone()
+        return msgspec.msgpack.decode(stored, type=Progress)
+
+    def load(self, table: Table) -> tuple[Progress, list[tuple[bytes, int, bytes]]]:
+        """Fill a new table, inside a snapshot. Return the progress, and the sets of `seq`."""
+        progress, coins = self.progress(), self._db.execute("SELECT name, row, crc FROM coins")
+        while some := coins.fetchmany(_ROWS_AT_A_TIME):
+            names, rows, crcs = zip(*some, strict=True)
+            _verify(names, rows, crcs)
+            table.restore(Spans.of(names), Spans.of(rows))
+        if len(table) != progress.coins:
+            raise sqlite3.DatabaseError("some coins are missing")
+        seen = self._db.execute("SELECT name, boot, value, crc FROM seen").fetchall()
+        _verify(*([entry[column] for entry in seen] for column in (0, 2, 3)))
+        return progress, [entry[:3] for entry in seen]
+
+    def write(self, change: Change) -> None:
         """A crash or an error leaves all of this stored, or none of it."""
-        names, rows = checkpoint.summaries.names.tolist(), opaque(checkpoint.rows).tolist()
-        kept = [(*seen, *_crcs([seen[0]], [seen[2]])) for seen in checkpoint.seen if seen[2]]
-        forgotten = [seen[:2] for seen in checkpoint.seen if not seen[2]]
+        progress, names, rows = change.progress, change.names, opaque(change.rows).tolist()
+        kept = [(*seen, *_crcs([seen[0]], [seen[2]])) for seen in change.seen if seen[2]]
+        forgotten = [seen[:2] for seen in change.seen if not seen[2]]
         statements: dict[str, Sequence[Sequence[object]]] = {
             "INSERT INTO coins VALUES (?, ?, ?) "
             "ON CONFLICT DO UPDATE SET row = excluded.row, crc = excluded.crc": list(
                 zip(names, rows, _crcs(names, rows), strict=True)
             ),
-            "DELETE FROM coins WHERE name = ?": [(name,) for name in checkpoint.retired_names],
+            "DELETE FROM coins WHERE name = ?": [(name,) for name in change.retired],
             "REPLACE INTO seen VALUES (?, ?, ?, ?)": kept,
             "DELETE FROM seen WHERE name = ? AND boot = ?": forgotten,
-            "INSERT INTO rejects VALUES (NULL, ?, ?, ?, ?, ?, ?)": rejects,
-            "DELETE FROM rejects WHERE id = ?": [(number,) for number in replayed],
+            "INSERT INTO rejects VALUES (NULL, ?, ?, ?, ?, ?, ?, ?)": change.rejects,
+            "DELETE FROM rejects WHERE id = ?": [(number,) for number in change.replayed],
             "UPDATE progress SET value = ?": [(msgspec.msgpack.encode(progress),)],
         }
         with self._db:
@@ -166,13 +166,13 @@ class Store:
     def last_reject(self) -> int:
         return int(self._db.execute("SELECT coalesce(max(id), 0) FROM rejects").fetchone()[0])
 
-    def rejects(self, after: int, until: int, max_bytes: int) -> dict[int, StoredReject]:
+    def rejects(self, after: int, until: int, max_bytes: int) -> dict[int, KeptReject]:
         """The oldest rejects between two ids, by id."""
         found = {}
         with closing(self._db.cursor()) as cursor:
             query = "SELECT * FROM rejects WHERE id > ? AND id <= ? ORDER BY id LIMIT ?"
-            for number, *columns in cursor.execute(query, (after, until, _ROWS_AT_A_TIME)):
-                found[number] = reject = StoredReject(*columns)
+            for number, *columns, is_cut in cursor.execute(query, (after, until, _ROWS_AT_A_TIME)):
+                found[number] = reject = KeptReject._make([*columns, bool(is_cut)])
                 if (max_bytes := max_bytes - len(reject.value or b"")) < 0:
                     break
         return found

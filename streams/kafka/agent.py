@@ -6,6 +6,7 @@ Faust gives the group, the assignment and the delivery. State and offsets are th
 import asyncio
 import logging
 import time
+import zlib
 from collections import defaultdict, deque
 from collections.abc import Coroutine
 from typing import Any
@@ -13,18 +14,18 @@ from typing import Any
 import faust
 from aiokafka import errors
 from aiokafka.admin import RecordsToDelete
+from faust.tables import TableManager
 
 from streams.core.view import View
 from streams.kafka import security
 from streams.kafka.cluster import (
     HEARTBEAT_SECONDS,
     METADATA_AGE_SECONDS,
-    REQUEST_TIMEOUT_SECONDS,
     SESSION_TIMEOUT_SECONDS,
     Cluster,
 )
 from streams.kafka.shard import Shard
-from streams.kafka.topics import Topics
+from streams.kafka.topics import Topics, check_configs, check_unchanged
 from streams.metrics import Metrics
 from streams.supervisor import Doubt, Watch
 
@@ -32,7 +33,8 @@ log = logging.getLogger(__name__)
 
 _QUEUED_CHUNKS = 64
 _PURGE_SECONDS = 10
-_STUCK_SECONDS = 30
+_STUCK_SECONDS = 15
+_DRAIN_SECONDS = 1
 _COSTLY_ROWS = 5000
 """A commit of more rows is made by itself, and counting gets a turn after it."""
 _COUNTING_TO_COMMITTING = 2
@@ -45,6 +47,13 @@ class _App(faust.App):  # type: ignore[misc]
         """Make no data folder: there are no Faust tables to keep in it."""
 
 
+class _NoTables(TableManager):  # type: ignore[misc]
+    logger = logging.getLogger("faust.tables")
+
+    async def sleep(self, seconds: float) -> None:
+        """Do not wait a second, at every start, for tables to be declared."""
+
+
 class Agent:
     def __init__(self, cluster: Cluster, topics: Topics, metrics: Metrics, watch: Watch) -> None:
         self._cluster, self._topics, self._metrics, self._watch = cluster, topics, metrics, watch
@@ -55,15 +64,18 @@ class Agent:
         self._unacked: dict[int, deque[Any]] = defaultdict(deque)
         self._ends: dict[int, int] = {}
         self._took_at: dict[int, float] = {}
+        # Offsets from before either topic was made anew would lie beyond what the state holds.
+        self.group = cluster.group(f"shards-{zlib.crc32(topics.routed.id + topics.state.id):08x}")
         self._app = self._build_app()
 
     def _build_app(self) -> Any:
         settings = self._cluster.settings
         app = _App(
-            f"{settings.app_id}-shards",
+            self.group,
+            TableManager=_NoTables,
             broker=[f"kafka://{address}" for address in str(settings.broker).split(",")],
-            broker_client_id=settings.app_id,
-            broker_request_timeout=REQUEST_TIMEOUT_SECONDS,
+            broker_client_id=self._cluster.options["client_id"],
+            broker_request_timeout=max(settings.request_timeout, SESSION_TIMEOUT_SECONDS),
             broker_session_timeout=SESSION_TIMEOUT_SECONDS,
             broker_heartbeat_interval=HEARTBEAT_SECONDS,
             broker_commit_interval=1,
@@ -98,7 +110,20 @@ class Agent:
         return [self._commit_forever(), self._check_forever(), self._purge_forever()]
 
     async def start(self) -> None:
-        await self._app.start()
+        async with self._cluster.waiting("admit the agent"):
+            await self._app.start()
+
+    async def drain(self) -> None:
+        """Count what has been routed, if that is quick, so that a backup can follow a stop."""
+        shards = self._open_shards()
+        ends, until = (
+            await self._cluster.ends([s.routed for s in shards]),
+            time.monotonic() + _DRAIN_SECONDS,
+        )
+        while time.monotonic() < until and any(
+            s.next_offset < ends[s.routed] for s in shards if s in self._shards.values()
+        ):
+            await asyncio.sleep(0.01)
 
     async def stop(self) -> None:
         await self._revoke()
@@ -107,6 +132,12 @@ class Agent:
     @property
     def is_ready(self) -> bool:
         return self._is_active and len(self._open_shards()) == len(self._shards)
+
+    @property
+    def problem(self) -> str | None:
+        if unrestored := sum(shard.unrestored for shard in self._shards.values()):
+            return f"restoring shards: {unrestored:,} records to go"
+        return None if self.is_ready else "taking over shards"
 
     def views(self) -> dict[int, View]:
         return {shard.number: shard.ledger.view for shard in self._open_shards()}
@@ -191,16 +222,21 @@ class Agent:
     async def _check_forever(self) -> None:
         """Learn how far the routed topic has grown, and notice if Faust has stopped delivering."""
         while True:
-            await asyncio.sleep(0.5)
+            await asyncio.sleep(1)
             if self._app.crashed:
                 security.raise_if_denied(self._app.crash_reason)
                 raise Doubt(f"Faust has crashed: {self._app.crash_reason!r}")
+            await check_unchanged(self._cluster, *self._topics)
             shards = self._open_shards()
             ends = await self._cluster.ends([shard.routed for shard in shards])
             now = time.monotonic()
             for shard in shards:
                 self._ends[shard.number] = ends[shard.routed]
-                if not self.is_ready or shard.next_offset >= ends[shard.routed]:
+                if (
+                    self._cluster.problem
+                    or not self.is_ready
+                    or shard.next_offset >= ends[shard.routed]
+                ):
                     self._took_at[shard.number] = max(self._took_at.get(shard.number, 0), now - 1)
                 elif now - self._took_at.get(shard.number, now) > _STUCK_SECONDS:
                     raise Doubt(f"shard {shard.number} is stuck at chunk {shard.next_offset}")
@@ -209,11 +245,12 @@ class Agent:
         purged: dict[Any, int] = {}
         while True:
             await asyncio.sleep(_PURGE_SECONDS)
+            await check_configs(self._cluster)
             stored = {shard.routed: shard.stored_offset for shard in self._open_shards()}
             due = {tp: RecordsToDelete(at) for tp, at in stored.items() if at > purged.get(tp, 0)}
             try:
                 if due:
                     await self._cluster.admin.delete_records(due)
                 purged |= stored
-            except errors.KafkaError as error:
+            except (errors.KafkaError, TimeoutError) as error:
                 log.warning("cannot purge %s: %s", self._topics.routed.name, error)

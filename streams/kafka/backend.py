@@ -19,7 +19,7 @@ from streams.core.spans import Spans
 from streams.core.view import View
 from streams.kafka import chunks, rejects, security, topics
 from streams.kafka.checksums import partitions_of
-from streams.kafka.cluster import MAX_RECORD_BYTES, Cluster, Topic
+from streams.kafka.cluster import DEADLINE_SECONDS, MAX_RECORD_BYTES, Cluster, Topic
 from streams.kafka.follower import Follower
 from streams.kafka.writing import NO_HEADERS, groups, send_chunks, write
 from streams.reports import Receipt, RejectGroup, Replayed
@@ -28,7 +28,6 @@ from streams.wire.mapping import Mapping
 
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
-_DEADLINE_SECONDS = 30
 _DRAIN_SECONDS = 5
 _MAX_VALUE_BYTES = MAX_RECORD_BYTES - 1000
 
@@ -51,7 +50,7 @@ class KafkaBackend:
             await self._producer.stop()
 
     @asynccontextmanager
-    async def _available(self, seconds: float | None = _DEADLINE_SECONDS) -> AsyncIterator[None]:
+    async def _available(self, seconds: float | None = DEADLINE_SECONDS) -> AsyncIterator[None]:
         if not self._cluster.is_connected:
             raise Unavailable("still connecting to Kafka")
         try:
@@ -59,7 +58,9 @@ class KafkaBackend:
                 yield
         except (errors.KafkaError, TimeoutError) as error:
             security.raise_if_denied(error)
-            raise Unavailable(f"Kafka does not answer: {error or 'a deadline passed'}") from None
+            raise Unavailable(
+                f"Kafka does not answer: {str(error) or 'a deadline passed'}"
+            ) from None
 
     async def accept(
         self, values: Sequence[bytes], keys: Sequence[bytes | None] | None, origin: str
@@ -95,7 +96,8 @@ class KafkaBackend:
         chosen: Ints,
     ) -> None:
         """Write the chosen records to the input, each on the partition of its coin."""
-        async with self._available():
+        # The idempotent producer retries exactly once, so it is left to the caller to give up.
+        async with self._available(seconds=None):
             async with self._turn:
                 if self._input is None:
                     name = self._cluster.settings.input_topic
@@ -148,7 +150,7 @@ class KafkaBackend:
             shard = int(partitions_of(Spans.of([command.coin]), found.shards)[0])
             async with self._cluster.producer() as producer:
                 chunk = chunks.encode(Batch.of([]), envelope)
-                await send_chunks(producer, found.routed.name, {shard: [chunk]})
+                await send_chunks(self._cluster, producer, found.routed.name, {shard: [chunk]})
 
     async def _let_routers_catch_up(self, topic: Topic) -> None:
         """So that flips sent before a reset are, as a rule, counted before it."""

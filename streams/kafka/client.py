@@ -3,19 +3,22 @@
 import asyncio
 import threading
 import time
-from collections.abc import Coroutine, Iterator
+from collections.abc import Awaitable, Callable, Coroutine, Iterator
 from contextlib import AsyncExitStack
 from typing import Any, Self, TypeVar
 
 import numpy as np
+from aiokafka.errors import KafkaError
 
 from streams.core.batch import Batch
+from streams.core.errors import Unavailable
 from streams.core.events import Command
 from streams.core.figures import Summaries
 from streams.core.summary import Summary
 from streams.core.view import View
+from streams.kafka import security
 from streams.kafka.backend import KafkaBackend
-from streams.kafka.cluster import Cluster
+from streams.kafka.cluster import DEADLINE_SECONDS, Cluster
 from streams.reports import RejectGroup, Replayed, Retired
 from streams.settings import Settings
 from streams.wire.encoder import encode_events
@@ -26,6 +29,20 @@ Result = TypeVar("Result")
 _PACE_SECONDS = 0.1
 _CLOSE_SECONDS = 5
 _STEP = 10_000
+
+
+def on_cluster(settings: Settings, work: Callable[[Cluster], Awaitable[Result]]) -> Result:
+    """Connect, do one piece of work, and close."""
+
+    async def connected() -> Result:
+        async with Cluster(settings) as cluster:
+            return await work(cluster)
+
+    try:
+        return asyncio.run(connected())
+    except (KafkaError, TimeoutError) as error:
+        security.raise_if_denied(error)
+        raise Unavailable(f"{error}; see `flipstream doctor`, and run this again") from None
 
 
 class KafkaConnection:
@@ -67,7 +84,11 @@ class KafkaConnection:
     def send(self, batch: Batch) -> None:
         keys = list(map(batch.names.tolist().__getitem__, batch.coin.tolist()))
         values, every = encode_events(batch), np.arange(len(batch))
-        self._wait(self._backend.produce(batch.names, batch.coin, keys, values, every))
+        producing = self._backend.produce(batch.names, batch.coin, keys, values, every)
+        try:
+            self._wait(asyncio.wait_for(producing, DEADLINE_SECONDS))
+        except TimeoutError:
+            raise Unavailable(f"Kafka at {self._settings.broker} does not take flips") from None
 
     def summary(self, coin: str) -> Summary | None:
         async def find() -> Summary | None:

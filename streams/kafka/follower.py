@@ -1,6 +1,8 @@
 """A view of the whole fleet, kept by reading the summaries topic."""
 
 import asyncio
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager
 
 import msgspec
 import numpy as np
@@ -13,7 +15,7 @@ from streams.core.standards import Standard, default_tolerance
 from streams.core.summary import Summary
 from streams.core.view import View
 from streams.kafka.cluster import Cluster
-from streams.kafka.reading import Reader
+from streams.kafka.reading import Reader, last_of_each_key
 from streams.wire.decoder import Records
 
 _decode = msgspec.json.Decoder(Summary).decode
@@ -31,19 +33,29 @@ class Follower:
         self.caught_up = asyncio.Event()
 
     async def run(self) -> None:
+        async with self._caught_up() as reader:
+            while True:
+                await asyncio.sleep(_PACE_SECONDS)
+                for records in await reader.poll():
+                    self._add(last_of_each_key(records))
+                    await asyncio.sleep(0)
+
+    async def read_once(self) -> View:
+        async with self._caught_up():
+            return self.view
+
+    @asynccontextmanager
+    async def _caught_up(self) -> AsyncIterator[Reader]:
         name = self._cluster.settings.summaries_topic
         if not (topic := (await self._cluster.topics(name)).get(name)):
             raise FlipstreamError(
                 f"there is no topic {name}; start `flipstream run` first, or check --app-id"
             )
         async with Reader.open(self._cluster, topic.all()) as reader:
-            while True:
-                if self.caught_up.is_set() or not await reader.remaining():
-                    self.caught_up.set()
-                    await asyncio.sleep(_PACE_SECONDS)
-                for records in await reader.poll():
-                    self._add(records)
-                    await asyncio.sleep(0)
+            async for records, _ in reader.to_the_end():
+                self._add(last_of_each_key(records))
+            self.caught_up.set()
+            yield reader
 
     def _add(self, records: Records) -> None:
         numbers = self._names.add(records.keys)

@@ -4,9 +4,11 @@ from itertools import product
 from typing import NamedTuple
 
 import numpy as np
+from aiokafka import TopicPartition
 
 from streams.core.batch import Batch
 from streams.kafka.chunks import Envelope, Run
+from streams.kafka.cluster import Topic
 
 
 class Mark(NamedTuple):
@@ -26,6 +28,18 @@ class Marks:
 
     def stored(self) -> list[Mark]:
         return [Mark(*source, *position) for source, position in self._positions.items()]
+
+    def reached(self, topic: Topic) -> dict[TopicPartition, int]:
+        """For each partition of a source, the first offset of which nothing has been seen."""
+        reached: dict[TopicPartition, int] = {}
+        for mark in self.stored():
+            if mark.topic_id == topic.id:
+                tp, following = (
+                    TopicPartition(topic.name, mark.partition),
+                    bool(mark.index_in_record),
+                )
+                reached[tp] = max(reached.get(tp, 0), mark.offset + following)
+        return reached
 
     def unseen(self, batch: Batch, envelope: Envelope) -> Batch:
         """The part of a chunk that is new. The marks move past it."""

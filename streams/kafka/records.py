@@ -12,7 +12,8 @@ from numpy.typing import NDArray
 
 from streams.core.errors import FlipstreamError
 from streams.core.events import Reject
-from streams.core.native import Bytes, Flags, Ints, byte_at, kernel, step
+from streams.core.names import same_bytes
+from streams.core.native import Bytes, Flags, Ints, byte_at, kernel, rare_step, step
 from streams.core.spans import PADDING, Spans
 from streams.kafka.checksums import crc32c
 from streams.supervisor import Doubt
@@ -85,8 +86,14 @@ class Unpacker:
         # Only the part that has been used takes up memory.
         self._buffer = np.empty(_SLICE_BYTES + MAX_BATCH_BYTES + PADDING, np.uint8)
 
-    def unpack(self, fetches: Sequence[Fetch]) -> Iterator[tuple[Records, list[Reject]]]:
-        """Yield slices of records, each valid until the next, and their unreadable batches."""
+    def unpack(
+        self, fetches: Sequence[Fetch], key_header: str | None = None
+    ) -> Iterator[tuple[Records, list[Reject]]]:
+        """Yield slices of records, each valid until the next, and their unreadable batches.
+
+        A record that has the header `key_header` is given its value as a key.
+        """
+        header = Spans.of([key_header.encode()] if key_header else [])
         tables: list[Ints] = []
         used = 0
         for fetch, first_place in zip(fetches, first_places(fetches), strict=True):
@@ -98,10 +105,10 @@ class Unpacker:
                 tables.append(left[:done])
                 used, left = int(left[done - 1, _STOP]), left[done:]
                 if used >= _SLICE_BYTES:
-                    yield self._records(np.concatenate(tables))
+                    yield self._records(np.concatenate(tables), header)
                     tables, used = [], 0
         if tables:
-            yield self._records(np.concatenate(tables))
+            yield self._records(np.concatenate(tables), header)
 
     def _copy(self, raw: memoryview, batches: Ints, used: int) -> int:
         """Move uncompressed batches into the buffer in one piece. Return how many."""
@@ -130,11 +137,11 @@ class Unpacker:
         batches[:done, _START], batches[:done, _STOP] = bounds[:-1], bounds[1:]
         return done
 
-    def _records(self, batches: Ints) -> tuple[Records, list[Reject]]:
+    def _records(self, batches: Ints, header: Spans) -> tuple[Records, list[Reject]]:
         sizes = batches[:, _STOP] - batches[:, _START]
         capacity = batches[:, _COUNT].clip(0, sizes // _MIN_RECORD_BYTES).sum()
         columns, broken = np.empty((5, capacity), np.int64), np.zeros(len(batches), np.bool_)
-        count = _read_records(self._buffer, batches, columns, broken)
+        count = _read_records(self._buffer, batches, header, columns, broken)
         key_start, key_stop, start, stop, places = columns[:, :count]
         keys, values = Spans(self._buffer, key_start, key_stop), Spans(self._buffer, start, stop)
         return Records(keys, values, places), list(map(_broken_batch, batches[broken].tolist()))
@@ -224,17 +231,17 @@ def _varint(data: Bytes, at: int) -> tuple[int, int]:
 
 
 @kernel
-def _read_records(data: Bytes, batches: Ints, columns: Ints, broken: Flags) -> int:
+def _read_records(data: Bytes, batches: Ints, header: Spans, columns: Ints, broken: Flags) -> int:
     count = 0
     for number in range(len(batches)):
-        following = _read_batch(data, batches[number], columns, count)
+        following = _read_batch(data, batches[number], header, columns, count)
         broken[number] = following == _DAMAGED
         count = max(count, following)
     return count
 
 
 @step
-def _read_batch(data: Bytes, batch: NDArray[Any], columns: Ints, count: int) -> int:
+def _read_batch(data: Bytes, batch: NDArray[Any], header: Spans, columns: Ints, count: int) -> int:
     """Add a batch's records to the columns, and return their new count, or _DAMAGED."""
     at, end, last_delta = batch[_START], batch[_STOP], -1
     base, first_wanted, following = batch[_BASE], batch[_FIRST_WANTED], batch[_NEXT]
@@ -253,6 +260,8 @@ def _read_batch(data: Bytes, batch: NDArray[Any], columns: Ints, count: int) -> 
         size, value = _varint(data, key + max(key_size, 0))
         if not (-1 <= size <= stop - value and last_delta < delta < following - base):
             return _DAMAGED
+        if len(header.start):
+            key, key_size = _header_value(data, value + max(size, 0), stop, header, key, key_size)
         if base + delta >= first_wanted:
             row = np.uint64(count)
             columns[0, row], columns[1, row] = key, key + key_size
@@ -260,3 +269,22 @@ def _read_batch(data: Bytes, batch: NDArray[Any], columns: Ints, count: int) -> 
             count += 1
         at, last_delta = stop, delta
     return count
+
+
+@rare_step
+def _header_value(
+    data: Bytes, at: int, stop: int, wanted: Spans, start: int, size: int
+) -> tuple[int, int]:
+    """The start and size of the last header of this name, or else those that were given."""
+    _count, at = _varint(data, at)
+    while at < stop:
+        name_size, name = _varint(data, at)
+        if not 0 <= name_size < stop - name:
+            break
+        value_size, value = _varint(data, name + name_size)
+        if not -1 <= value_size <= stop - value:
+            break
+        if name_size == wanted.stop[0] and same_bytes(data, name, wanted.data, 0, name_size):
+            start, size = value, value_size
+        at = value + max(value_size, 0)
+    return start, size

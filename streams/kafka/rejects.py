@@ -6,30 +6,33 @@ from typing import Any
 
 import aiokafka
 import msgspec
-import numpy as np
 from aiokafka import TopicPartition
 
 from streams.clock import now_ms
 from streams.core.batch import Batch
-from streams.core.events import Reject
+from streams.core.events import KeptReject, Reject
 from streams.kafka import chunks, topics
-from streams.kafka.cluster import DEADLINE_SECONDS, Cluster
+from streams.kafka.cluster import Cluster
 from streams.kafka.topics import Topics
 from streams.kafka.writing import Record, send_chunks
 from streams.reports import RejectGroup, RejectGroups, Replayed, sample
-from streams.wire.decoder import Decoder, Records
+from streams.wire.decoder import Decoder
 from streams.wire.mapping import Mapping
 
 
-def reject_record(run: chunks.Run, reject: Reject) -> Record:
-    headers = {
-        "reason": reject.reason,
-        "detail": reject.detail,
-        "topic": run.topic,
-        "partition": run.partition,
-        "offset": run.offset_at(reject.place),
-        "index": reject.index,
-    } | ({"cut": "true"} if reject.is_cut else {})
+def reject_record(run: chunks.Run, reject: Reject, shard: int, version: int) -> Record:
+    place = {"topic": run.topic, "partition": run.partition, "offset": run.offset_at(reject.place)}
+    return _record(reject, place | {"index": reject.index, "checkpoint": f"{shard}:{version}"})
+
+
+def restored_record(reject: KeptReject) -> Record:
+    fitted = chunks.fitted(Reject(0, 0, *reject[2:]))
+    return _record(fitted, {"origin": reject.origin})
+
+
+def _record(reject: Reject, place: dict[str, object]) -> Record:
+    headers = {"reason": reject.reason, "detail": reject.detail, **place}
+    headers |= {"cut": "true"} if reject.is_cut else {}
     return reject.key, reject.value, [(name, str(text).encode()) for name, text in headers.items()]
 
 
@@ -37,7 +40,21 @@ def _headers(record: Any) -> dict[str, str]:
     return {name: (value or b"").decode(errors="replace") for name, value in record.headers}
 
 
-async def _read(
+def kept(record: Any) -> KeptReject:
+    headers = _headers(record)
+    topic, partition, offset = map(headers.get, ("topic", "partition", "offset"))
+    origin = headers.get("origin", f"{topic}, partition {partition}, offset {offset}")
+    why = headers.get("reason", "unknown"), headers.get("detail", "")
+    return KeptReject(origin, record.timestamp, *why, record.key, record.value, "cut" in headers)
+
+
+def checkpoint_of(record: Any) -> tuple[int, int]:
+    """The shard that wrote a reject, and with which version."""
+    shard, version = _headers(record).get("checkpoint", "0:0").split(":")
+    return int(shard), int(version)
+
+
+async def read_rejects(
     cluster: Cluster, tp: TopicPartition, start: int, end: int
 ) -> AsyncIterator[list[Any]]:
     """Committed records between two offsets. Rejects are few, and their headers matter."""
@@ -48,7 +65,7 @@ async def _read(
         consumer.assign([tp])
         consumer.seek(tp, start)
         while start < end:
-            async with asyncio.timeout(DEADLINE_SECONDS):
+            async with cluster.waiting("give the rejects"):
                 records = []
                 while await consumer.position(tp) == start:
                     records += (await consumer.getmany(timeout_ms=100)).get(tp, [])
@@ -75,19 +92,13 @@ class Outstanding:
             if starts != self._starts:
                 self._starts, self._reached, self._groups = starts, dict(starts), RejectGroups()
             for tp, end in (await self._cluster.ends(partitions)).items():
-                async for records in _read(self._cluster, tp, self._reached[tp], end):
-                    for record in records:
-                        self._add(record)
+                async for records in read_rejects(self._cluster, tp, self._reached[tp], end):
+                    for reject in map(kept, records):
+                        latest = sample(reject.origin, reject.detail, reject.key, reject.value)
+                        self._groups.add(reject.reason, latest)
                     self._reached[tp] = records[-1].offset + 1
                 self._reached[tp] = end
             return self._groups.groups()
-
-    def _add(self, record: Any) -> None:
-        headers = _headers(record)
-        topic, partition, offset = map(headers.get, ("topic", "partition", "offset"))
-        where = f"{topic}, partition {partition}, offset {offset}"
-        latest = sample(where, headers.get("detail", ""), record.key, record.value)
-        self._groups.add(headers.get("reason", "unknown"), latest)
 
 
 class _Intent(msgspec.Struct):
@@ -105,24 +116,19 @@ async def replay(cluster: Cluster, mapping: Mapping) -> Replayed:
     recorded, and then sealed in every shard, which holds even after the group's offset expires.
     """
     found, replayed = await topics.existing(cluster), Replayed()
-    group = f"{cluster.settings.app_id}-replay"
-    async with (
-        cluster.producer() as producer,
-        aiokafka.AIOKafkaConsumer(
-            group_id=group, enable_auto_commit=False, **cluster.options
-        ) as own,
-    ):
-        own.assign(found.rejects.all())
+    async with cluster.producer() as producer:
         stored = await cluster.group_offsets("replay")
         for tp, end in (await cluster.ends(found.rejects.all())).items():
             start, recorded = stored.get(tp, (0, ""))
             intents = [msgspec.json.decode(recorded, type=_Intent)] if recorded else []
             for intent in (*intents, _Intent(mapping, end)):
-                await own.commit({tp: (start, msgspec.json.encode(intent).decode())})
+                await cluster.set_offsets(
+                    "replay", {tp: (start, msgspec.json.encode(intent).decode())}
+                )
                 async for by_shard in _route(cluster, found, tp, start, intent, replayed):
-                    await send_chunks(producer, found.routed.name, by_shard)
+                    await send_chunks(cluster, producer, found.routed.name, by_shard)
                 start = intent.end
-                await own.commit({tp: (start, "")})
+                await cluster.set_offsets("replay", {tp: (start, "")})
     return replayed
 
 
@@ -139,20 +145,8 @@ async def _route(
         return chunks.Envelope(found.routed.id, found.shards, now_ms(), [run], seals=seals)
 
     decoder = Decoder(intent.mapping)
-    async for records in _read(cluster, tp, start, intent.end):
-        # Part of a record could pass for a whole one, and give the wrong count.
-        cut = [record for record in records if "cut" in _headers(record)]
-        whole = [record for record in records if "cut" not in _headers(record)]
-        unplaced = Records.keyed([r.key for r in whole], [r.value for r in whole])
-        batch = decoder.decode(
-            unplaced._replace(places=np.array([r.offset for r in whole], np.int64))
-        )
-        for record in cut:
-            reason, detail = _headers(record)["reason"], _headers(record)["detail"]
-            batch.rejects.append(
-                Reject(record.offset, 0, reason, detail, record.key, record.value, True)
-            )
-        batch.rejects.sort(key=lambda reject: reject.place)
+    async for records in read_rejects(cluster, tp, start, intent.end):
+        batch = decoder.decode_again(list(map(kept, records)), [r.offset for r in records])
         count.read += len(records)
         count.still_rejected += len(batch.rejects)
         yield chunks.split(batch, envelope(0, seals=False))

@@ -11,26 +11,22 @@ import time
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
+from functools import cache
 
 import aiokafka
 from aiokafka import TopicPartition, errors
 
 from streams.clock import now_ms
 from streams.core.batch import Batch, concatenate
-from streams.core.errors import FlipstreamError
-from streams.kafka import chunks
-from streams.kafka.cluster import (
-    DEADLINE_SECONDS,
-    HEARTBEAT_SECONDS,
-    SESSION_TIMEOUT_SECONDS,
-    Cluster,
-)
+from streams.kafka import chunks, topics
+from streams.kafka.cluster import HEARTBEAT_SECONDS, SESSION_TIMEOUT_SECONDS, Cluster
+from streams.kafka.lanes import Lane, expired_since, find_lanes
 from streams.kafka.records import Fetch, Unpacker, first_places
 from streams.kafka.topics import Topics
 from streams.kafka.writing import send_chunks
 from streams.metrics import Metrics
-from streams.supervisor import Doubt
 from streams.wire.decoder import Decoder
+from streams.wire.mapping import Mapping
 
 log = logging.getLogger(__name__)
 
@@ -41,133 +37,144 @@ _LIGHT_BYTES = 1 << 20
 _ROUND_BYTES = 32 << 20
 """Decoded events are sent once they take this much memory, however well they were compressed."""
 
+Fetches = dict[TopicPartition, Fetch]
+Lanes = dict[TopicPartition, Lane]
+
 
 class Router(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
-    def __init__(self, cluster: Cluster, topics: Topics, metrics: Metrics) -> None:
-        self._cluster, self._topics, self._metrics = cluster, topics, metrics
-        self._group = f"{cluster.settings.app_id}-router"
+    def __init__(self, cluster: Cluster, found: Topics, metrics: Metrics) -> None:
+        self._cluster, self._topics, self._metrics = cluster, found, metrics
+        self.group = cluster.group("router")
         self._consumer = cluster.consumer(
-            group_id=self._group,
+            group_id=self.group,
             auto_offset_reset="none",
             session_timeout_ms=SESSION_TIMEOUT_SECONDS * 1000,
             heartbeat_interval_ms=int(HEARTBEAT_SECONDS * 1000),
         )
         self._producer = cluster.producer()
-        self._unpacker, self._decoder = Unpacker(), Decoder(cluster.settings.mapping)
+        self._unpacker, self._decoder_for = Unpacker(), cache(Decoder)
         # Decoding in the event loop would starve the agent and the commits under a backlog.
         self._thread = ThreadPoolExecutor(1, "router")
-        # An offset means something only for the topics that it was read from and routed to.
-        self._stamp = f"{topics.input.id.hex()}:{topics.routed.id.hex()}"
-        self._routed: dict[TopicPartition, int] = {}
-        self._committed: dict[TopicPartition, int] = {}
+        self._lanes: Lanes | None = None
+        """None from a rebalance until our place in each new partition is found."""
+        self._assignments = 0
+        self._is_assigned = False
         self._sending: asyncio.Task[None] = asyncio.create_task(asyncio.sleep(0))
-        self._has_place = False
-        self.is_assigned = False
+
+    @property
+    def is_ready(self) -> bool:
+        return self._lanes is not None
+
+    def lag(self) -> int:
+        """Offsets of our partitions that can be read and have not been routed."""
+        ours = self._consumer.assignment()
+        lanes = {tp: lane for tp, lane in (self._lanes or {}).items() if tp in ours}
+        ends = {tp: self._consumer.last_stable_offset(tp) or 0 for tp in lanes}
+        return sum(max(ends[tp] - lane.routed, 0) for tp, lane in lanes.items())
 
     async def run(self, stop: asyncio.Event) -> None:
         self._consumer.subscribe([self._topics.input.name], listener=self)
-        await self._producer.start()
-        await self._consumer.start()
+        async with self._cluster.waiting("admit the router"):
+            await self._producer.start()
+            await self._consumer.start()
         commit_at = 0.0
         while not stop.is_set():
-            fetched = await self._poll()
-            if fetched:
-                await self._route(fetched)
-            is_light = sum(len(fetch.raw) for fetch in fetched.values()) < _LIGHT_BYTES
-            if is_light:
+            lanes, fetched = await self._poll()
+            for mapping in {lanes[tp].mapping for tp in fetched}:
+                alike = {tp: fetch for tp, fetch in fetched.items() if lanes[tp].mapping == mapping}
+                await self._route(alike, lanes, mapping)
+            if sum(len(fetch.raw) for fetch in fetched.values()) < _LIGHT_BYTES:
                 await self._sending
                 await asyncio.sleep(_PACE_SECONDS)
             if time.monotonic() > commit_at:
                 await self._commit()
                 commit_at = time.monotonic() + _COMMIT_SECONDS
         await self._sending
-        await self._commit()
+        await self._commit(is_last=True)
         await self._consumer.stop()
         await self._producer.stop()
 
-    def lag(self) -> int:
-        """Offsets of our partitions that can be read and have not been routed."""
-        assigned = self._consumer.assignment() & self._routed.keys()
-        ends = {tp: self._consumer.last_stable_offset(tp) or 0 for tp in assigned}
-        return sum(max(end - self._routed[tp], 0) for tp, end in ends.items())
-
     async def on_partitions_revoked(self, revoked: set[TopicPartition]) -> None:
-        await self._commit()
+        with suppress(errors.KafkaError, TimeoutError):
+            await self._commit()
+        self._lanes, self._is_assigned = None, False
+        self._assignments += 1
 
     def on_partitions_assigned(self, assigned: set[TopicPartition]) -> None:
         # aiokafka would swallow an error raised here, so the polling loop finds our place.
         self._consumer.pause(*assigned)
-        self._routed, self._committed = {}, {}
-        self._has_place = False
-        self.is_assigned = True
+        self._lanes, self._is_assigned = None, True
+        self._assignments += 1
 
     async def _find_place(self) -> None:
-        """Start at the group's offset or, without a valid one, at the beginning."""
-        self._has_place = True
-        partitions = list(self._consumer.assignment())
-        if not partitions:
-            return
-        starts = await self._cluster.starts(partitions)
-        stored = await self._cluster.group_offsets("router")
-        if not self._has_place or self._consumer.assignment() != set(partitions):
-            return  # Another rebalance has come between.
-        for tp in partitions:
-            offset, stamp = stored.get(tp, (-1, ""))
-            self._routed[tp] = offset if offset >= 0 and stamp in (self._stamp, "") else starts[tp]
-            self._consumer.seek(tp, self._routed[tp])
-        self._consumer.resume(*partitions)
+        assignment, partitions = self._assignments, self._consumer.assignment()
+        lanes, lost = await find_lanes(self._cluster, self._topics, partitions)
+        if assignment == self._assignments:
+            self._lanes = lanes
+            for tp, lane in lanes.items():
+                self._report_lost(tp, lost.get(tp, 0))
+                self._consumer.seek(tp, lane.routed)
+            self._consumer.resume(*partitions)
 
-    async def _poll(self) -> dict[TopicPartition, Fetch]:
-        if not self._has_place:
+    async def _poll(self) -> tuple[Lanes, Fetches]:
+        """The next fetches, once the mapping that each will be read by is on record."""
+        if self._lanes is None and self._is_assigned:
             await self._find_place()
         try:
-            fetched = await self._consumer.getmany(timeout_ms=250)
+            polled = await self._consumer.getmany(timeout_ms=250 if self._lanes is not None else 10)
         except errors.NoOffsetForPartitionError:
-            return {}  # A new assignment, whose place is about to be found.
+            return {}, {}  # A new assignment, whose place is about to be found.
         except errors.OffsetOutOfRangeError as error:
-            await self._skip_expired(error.args[0])
-            return {}
-        return {tp: fetch for tp, (fetch,) in fetched.items()}
+            await self._skip_expired(list(error.args[0]))
+            return {}, {}
+        if (lanes := self._lanes) is None:
+            return {}, {}
+        fetched: Fetches = {tp: fetch for tp, (fetch,) in polled.items()}
+        in_step = [
+            lanes[tp].admit(fetch.offset, fetch.next_offset) for tp, fetch in fetched.items()
+        ]
+        if not all(lanes[tp].is_recorded for tp in fetched):
+            await self._sending
+            await self._commit()
+        if all(in_step) and all(lanes[tp].is_recorded for tp in fetched):
+            return lanes, fetched
+        self._lanes = None  # Go back to the committed offsets, rather than leave a gap.
+        return {}, {}
 
-    async def _skip_expired(self, offsets: dict[TopicPartition, int]) -> None:
-        await self._check_topics()
-        starts, ends = await self._cluster.starts(offsets), await self._cluster.ends(offsets)
-        for tp, offset in offsets.items():
-            if tp not in self._consumer.assignment() or tp not in self._routed:
-                continue
-            if offset > ends[tp]:
-                raise FlipstreamError(
-                    f"partition {tp.partition} of {tp.topic} ends at {ends[tp]}, below the offset "
-                    f"{offset} that was read, so new flips would pass for old ones; "
-                    "switch to a new input topic"
-                )
-            if (lost := starts[tp] - offset) > 0:
-                log.error("%d records of %s-%d expired before they were read", lost, *tp)
-                self._metrics.expired.inc(lost)
-                self._routed[tp] = starts[tp]
-                self._consumer.seek(tp, starts[tp])
+    async def _skip_expired(self, partitions: list[TopicPartition]) -> None:
+        await self._sending
+        await topics.check_unchanged(self._cluster, self._topics.input)
+        for tp in partitions:
+            if self._lanes and (lane := self._lanes.get(tp)):
+                lost = await expired_since(self._cluster, tp, lane.fetched)
+                if self._lanes and self._lanes.get(tp) is lane:
+                    self._report_lost(tp, lost)
+                    lane.routed = lane.fetched = lane.fetched + lost
+                    self._consumer.seek(tp, lane.fetched)
 
-    async def _check_topics(self) -> None:
-        """aiokafka fetches by name, and would go on reading a new topic of the same name."""
-        ours = self._topics.input, self._topics.routed
-        found = await self._cluster.topics(*(topic.name for topic in ours))
-        for topic in ours:
-            if topic.name not in found or found[topic.name].id != topic.id:
-                raise Doubt(f"the topic {topic.name} has been deleted")
+    def _report_lost(self, tp: TopicPartition, lost: int) -> None:
+        if lost:
+            log.error(
+                "%d records of %s, partition %d, were deleted before they were read; "
+                "raise that topic's retention",
+                lost,
+                *tp,
+            )
+            self._metrics.expired.inc(lost)
 
-    async def _route(self, fetched: dict[TopicPartition, Fetch]) -> None:
-        routed = self._routed
-        await self._check_topics()
-        rounds, loop = self._rounds(fetched), asyncio.get_running_loop()
+    async def _route(self, fetched: Fetches, lanes: Lanes, mapping: Mapping) -> None:
+        # aiokafka fetches by name, and would go on reading a new topic of the same name.
+        await topics.check_unchanged(self._cluster, self._topics.input)
+        rounds, loop = self._rounds(fetched, mapping), asyncio.get_running_loop()
         is_last = False
         while not is_last:
             by_shard, is_last = await loop.run_in_executor(self._thread, next, rounds)
             await self._sending
-            reached = {tp: fetch.next_offset for tp, fetch in fetched.items() if is_last}
-            self._sending = asyncio.create_task(self._send(by_shard, routed, reached))
+            reached = [(lanes[tp], fetch.next_offset) for tp, fetch in fetched.items() if is_last]
+            self._sending = asyncio.create_task(self._send(by_shard, reached))
 
     def _rounds(
-        self, fetched: dict[TopicPartition, Fetch]
+        self, fetched: Fetches, mapping: Mapping
     ) -> Iterator[tuple[dict[int, list[bytes]], bool]]:
         """Yield each shard's chunks, and whether they are the last from these fetches."""
         fetches, source = list(fetched.values()), self._topics.input
@@ -178,35 +185,29 @@ class Router(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
         envelope = chunks.Envelope(self._topics.routed.id, self._topics.shards, now_ms(), runs)
         batches: list[Batch] = []
         size = 0
-        for records, broken in self._unpacker.unpack(fetches):
+        for records, broken in self._unpacker.unpack(fetches, mapping.coin_header):
             if size > _ROUND_BYTES:
                 yield chunks.split(concatenate(batches), envelope), False
                 batches, size = [], 0
-            batches.append(batch := self._decoder.decode(records))
+            batches.append(batch := self._decoder_for(mapping).decode(records))
             size += batch.nbytes
             if broken:
                 batch.rejects = sorted(batch.rejects + broken, key=lambda reject: reject.place)
         yield chunks.split(concatenate(batches), envelope), True
 
     async def _send(
-        self,
-        by_shard: dict[int, list[bytes]],
-        routed: dict[TopicPartition, int],
-        reached: dict[TopicPartition, int],
+        self, by_shard: dict[int, list[bytes]], reached: list[tuple[Lane, int]]
     ) -> None:
-        await send_chunks(self._producer, self._topics.routed.name, by_shard)
-        routed.update(reached)
+        await send_chunks(self._cluster, self._producer, self._topics.routed.name, by_shard)
+        for lane, offset in reached:
+            lane.routed = offset
 
-    async def _commit(self) -> None:
-        ours = self._consumer.assignment()
-        moved = {
-            tp: offset
-            for tp, offset in self._routed.items()
-            if tp in ours and offset != self._committed.get(tp)
-        }
-        if moved:
+    async def _commit(self, *, is_last: bool = False) -> None:
+        ours, lanes = self._consumer.assignment(), self._lanes or {}
+        entries = {tp: lane.entry(is_last) for tp, lane in lanes.items() if tp in ours}
+        if moved := {tp: entry for tp, entry in entries.items() if entry != lanes[tp].committed}:
             # If the partitions have moved on, their next owner repeats a little.
             with suppress(errors.CommitFailedError, errors.IllegalStateError):
-                async with asyncio.timeout(DEADLINE_SECONDS):
-                    await self._consumer.commit({tp: (at, self._stamp) for tp, at in moved.items()})
-                self._committed |= moved
+                await self._cluster.patiently("store offsets", lambda: self._consumer.commit(moved))
+                for tp, entry in moved.items():
+                    lanes[tp].committed = entry

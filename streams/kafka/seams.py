@@ -2,11 +2,12 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import aiokafka
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer import fetcher
+from aiokafka.producer import sender
 from aiokafka.protocol import types
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest
@@ -14,9 +15,15 @@ from aiokafka.protocol.metadata import MetadataRequest
 from streams.kafka.records import read_fetch
 
 
+def install() -> None:
+    fetcher.MemoryRecords, fetcher.PartitionRecords = _KeptBytes, _WholeFetch
+    sender.EndTxnHandler = _EndTxnOnce
+    # aiokafka would have the broker create any topic that it asks about, with the wrong settings.
+    aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+
+
 def raw_consumer(**options: Any) -> aiokafka.AIOKafkaConsumer:
     """A `read_committed` consumer whose `getmany` gives one Fetch for each partition."""
-    fetcher.MemoryRecords, fetcher.PartitionRecords = _KeptBytes, _WholeFetch
     return aiokafka.AIOKafkaConsumer(
         value_deserializer=_keep_whole,
         isolation_level="read_committed",
@@ -47,9 +54,26 @@ class _WholeFetch(fetcher.PartitionRecords):  # type: ignore[misc]
         yield fetch
 
 
-def forbid_automatic_topics() -> None:
-    """aiokafka has the broker create any topic it asks about, with the wrong settings."""
-    aiokafka.client.MetadataRequest = partial(MetadataRequest, allow_auto_topic_creation=False)
+class _EndTxnOnce(sender.EndTxnHandler):  # type: ignore[misc]
+    """An unanswered request may still arrive, and end the next transaction half-way (KIP-890)."""
+
+    _is_answered = False
+
+    def handle_response(self, response: Any) -> Any:
+        self._is_answered = True
+        return super().handle_response(response)
+
+    async def do(self, node_id: int) -> Any:
+        is_done = await super().do(node_id)
+        if not self._is_answered:
+            raise aiokafka.errors.KafkaError("a commit went unanswered, so its outcome is unknown")
+        return is_done
+
+
+def keep_batches(producer: aiokafka.AIOKafkaProducer, seconds: float) -> None:
+    """aiokafka gives a batch up after one request's timeout, sooner than a leader is replaced."""
+    producer._message_accumulator._batch_ttl = seconds
+    producer._request_timeout_ms = seconds * 1000
 
 
 def fail_pending(producer: aiokafka.AIOKafkaProducer) -> None:
@@ -107,14 +131,40 @@ class _MetadataStruct(RequestStruct):  # type: ignore[misc]
 class _Metadata(Request[_MetadataStruct]):  # type: ignore[misc]
     API_KEY = 3
 
-    def __init__(self, topics: list[str]) -> None:
-        self._topics = topics
+    def __init__(self, topics: list[str], with_rights: bool) -> None:
+        self._topics, self._with_rights = topics, with_rights
 
     def build(self, struct: type[_MetadataStruct]) -> _MetadataStruct:
-        return struct([(bytes(16), name, {}) for name in self._topics], False, False, False, {})
+        topics: list[Any] = [(bytes(16), name, {}) for name in self._topics]
+        return struct(topics, False, False, self._with_rights, {})
 
 
-async def describe_topics(admin: AIOKafkaAdminClient, topics: list[str]) -> list[tuple[Any, ...]]:
+class Partition(NamedTuple):
+    leader: int
+    replicas: list[int]
+    in_sync: list[int]
+
+
+class Described(NamedTuple):
+    error_code: int
+    name: str
+    id: bytes
+    partitions: list[Partition]
+    rights: int
+    """A bit for each of Kafka's ACL operations that we are allowed."""
+
+
+async def describe_topics(
+    admin: AIOKafkaAdminClient, topics: list[str], *, with_rights: bool = False
+) -> list[Described]:
     """Metadata version 10, the first with topic ids. aiokafka's own stops at 5."""
-    response = await admin._send_request(_Metadata(topics))
-    return list(response.topics)
+    response = await send(admin, _Metadata(topics, with_rights))
+    return [
+        Described(code, name, id_, [Partition(p[2], p[4], p[5]) for p in partitions], rights)
+        for code, name, id_, _, partitions, rights, _ in response.topics
+    ]
+
+
+async def send(admin: AIOKafkaAdminClient, request: Any, node: int | None = None) -> Any:
+    """To this broker, or else to any."""
+    return await admin._send_request(request, node)

@@ -3,9 +3,8 @@
 import asyncio
 import logging
 import time
-from itertools import repeat
+from itertools import chain, repeat
 
-import aiokafka
 import msgspec
 from aiokafka import TopicPartition
 
@@ -13,16 +12,16 @@ from streams.clock import now_ms
 from streams.core.errors import FlipstreamError
 from streams.core.events import Reject, remember
 from streams.core.ledger import Checkpoint, Ledger
-from streams.core.spans import Spans
 from streams.kafka import chunks
 from streams.kafka.checksums import partitions_of
-from streams.kafka.cluster import DEADLINE_SECONDS, Cluster
+from streams.kafka.cluster import Cluster
+from streams.kafka.lanes import check_not_truncated
 from streams.kafka.marks import Marks
 from streams.kafka.reading import Reader
 from streams.kafka.rejects import reject_record
-from streams.kafka.state import Progress, Restorer, state_records
+from streams.kafka.state import Progress, Restorer, progress_record, state_records
 from streams.kafka.topics import Topics
-from streams.kafka.writing import NO_HEADERS, groups, write
+from streams.kafka.writing import NO_HEADERS, groups, write, write_tombstones
 from streams.metrics import Metrics
 from streams.supervisor import Doubt
 from streams.wire.encoder import refused_as_rejects
@@ -39,12 +38,10 @@ class Shard:
         self._cluster, self._topics, self._metrics = cluster, topics, metrics
         settings = cluster.settings
         self.ledger = Ledger(settings.standards, -(-settings.max_coins // topics.shards))
-        self._progress = Progress(topics.shards, topics.summaries.partitions, topics.routed.id)
+        self._progress = Progress.at_first(topics)
         self._marks = Marks([])
         self._rejects: list[tuple[chunks.Run, Reject]] = []
-        self._producer: aiokafka.AIOKafkaProducer = cluster.producer(
-            transactional_id=f"{settings.app_id}-shard-{number}", compression_type="snappy"
-        )
+        self._producer = cluster.shard_producer(number)
         self._records_written = 0
         self._lock = asyncio.Lock()
         self.is_dirty = False
@@ -53,6 +50,8 @@ class Shard:
         self.stored_offset = 0
         """The first chunk that has not been committed."""
         self.events_per_chunk = 1.0
+        self.unrestored = 0
+        """Offsets of the state that are still to be read."""
 
     @property
     def routed(self) -> TopicPartition:
@@ -60,44 +59,35 @@ class Shard:
 
     async def open(self) -> None:
         """Fence first: the state's end is known only once nobody else can add to it."""
-        async with asyncio.timeout(DEADLINE_SECONDS):
-            await self._producer.start()
+        await self._cluster.patiently("fence a shard's last owner", self._producer.start)
         # Asked before the restore, which then shows every commit that a purge followed.
         start = (await self._cluster.starts([self.routed]))[self.routed]
-        stored, self.is_dirty = await self._restore()
-        if stored:
-            self._adopt(stored)
+        restorer = Restorer(self.ledger.table)
+        state = TopicPartition(self._topics.state.name, self.number)
+        async with Reader.open(self._cluster, [state], max_partition_fetch_bytes=1 << 20) as reader:
+            async for records, self.unrestored in reader.to_the_end():
+                restorer.add(records)
+        if stored := restorer.progress():
+            await self._adopt(stored, restorer.seen())
         if start > self.stored_offset:
             raise FlipstreamError(
                 f"shard {self.number} needs {self._topics.routed.name} from offset "
-                f"{self.stored_offset}, but it now starts at {start}, so flips would be lost; stop "
-                "every worker and delete that topic, to count again what the input still holds"
+                f"{self.stored_offset}, but it now starts at {start}, so "
+                f"{'flips would be lost' if stored else 'its state must have been deleted'}; "
+                "restore a backup, or delete that topic to count again what the input still holds"
             )
 
-    async def _restore(self) -> tuple[Progress | None, bool]:
-        restorer, state = (
-            Restorer(self.ledger),
-            TopicPartition(self._topics.state.name, self.number),
-        )
-        async with (
-            asyncio.timeout(DEADLINE_SECONDS) as deadline,
-            Reader.open(self._cluster, [state]) as reader,
-        ):
-            while await reader.remaining():
-                for records in await reader.poll():
-                    restorer.add(records)
-                    deadline.reschedule(asyncio.get_running_loop().time() + DEADLINE_SECONDS)
-        return restorer.finish()
-
-    def _adopt(self, stored: Progress) -> None:
+    async def _adopt(self, stored: Progress, seen: list[tuple[bytes, int, bytes]]) -> None:
         self._check_shards(stored.shards)
+        stored.check_whole(self.number, self.ledger.table.coin_count)
         self._marks, self._progress.commands = Marks(stored.marks), stored.commands
-        self._progress.summary_partitions = min(
-            stored.summary_partitions, self._topics.summaries.partitions
-        )
-        # On a new routed topic, the routers start again and the marks drop what they repeat.
-        if stored.routed_id == self._topics.routed.id:
-            self.next_offset = self.stored_offset = stored.offset
+        self.next_offset = self.stored_offset = stored.offset_in(self._topics.routed.id)
+        reached = self._marks.reached(self._topics.input) | {self.routed: self.stored_offset}
+        await check_not_truncated(self._cluster, reached)
+        is_same_topic = stored.summaries_id == self._topics.summaries.id
+        if is_same_topic:
+            self._progress.summary_partitions = stored.summary_partitions
+        self.is_dirty = self.ledger.resume(stored.version, stored.fingerprint * is_same_topic, seen)
 
     def _check_shards(self, shards: int) -> None:
         if shards != self._topics.shards:
@@ -145,10 +135,11 @@ class Shard:
                 self._progress,
                 offset=self.next_offset,
                 marks=self._marks.stored(),
+                coins=self.ledger.table.coin_count,
                 version=checkpoint.version,
                 fingerprint=self.ledger.fingerprint,
             )
-            async with asyncio.timeout(DEADLINE_SECONDS):
+            async with self._cluster.waiting("commit a checkpoint"):
                 await self._producer.begin_transaction()
                 # The commit itself would not notice a failed delivery.
                 await asyncio.gather(*await self._write(checkpoint, rejects, progress))
@@ -164,7 +155,12 @@ class Shard:
         self, checkpoint: Checkpoint, rejects: list[tuple[chunks.Run, Reject]], progress: Progress
     ) -> list[asyncio.Future[object]]:
         producer, topics, summaries = self._producer, self._topics, checkpoint.summaries
-        state = state_records(checkpoint, summaries.names.tolist(), progress)
+        state = chain(
+            state_records(
+                summaries.names.tolist(), checkpoint.rows, checkpoint.retired_names, checkpoint.seen
+            ),
+            [progress_record(progress)],
+        )
         deliveries = await write(producer, topics.state.name, self.number, state)
         count = progress.summary_partitions
         for partition, which in groups(partitions_of(summaries.names, count), count):
@@ -173,14 +169,15 @@ class Shard:
                 own.names.tolist(), map(msgspec.json.encode, own.each()), repeat(NO_HEADERS)
             )
             deliveries += await write(producer, topics.summaries.name, partition, records)
-        retired = Spans.of(checkpoint.retired_names)
-        for partition, which in groups(partitions_of(retired, count), count):
-            tombstones = zip(retired.take(which).tolist(), repeat(None), repeat(NO_HEADERS))
-            deliveries += await write(producer, topics.summaries.name, partition, tombstones)
+        deliveries += await write_tombstones(
+            producer, topics.summaries.name, count, checkpoint.retired_names
+        )
         partition = self.number % topics.rejects.partitions
-        rejected = (reject_record(run, reject) for run, reject in rejects)
+        rejected = (
+            reject_record(run, reject, self.number, checkpoint.version) for run, reject in rejects
+        )
         return deliveries + await write(producer, topics.rejects.name, partition, rejected)
 
     async def close(self) -> None:
-        async with self._lock, asyncio.timeout(DEADLINE_SECONDS):
-            await self._producer.stop()
+        async with self._lock:
+            await self._cluster.abandon(self._producer)

@@ -4,15 +4,19 @@ Names are UTF-8, in which the bytes 0xFE and 0xFF never occur. They begin the ot
 """
 
 import struct
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import repeat
 
 import msgspec
 
 from streams.core.errors import FlipstreamError
-from streams.core.ledger import Checkpoint, Ledger
-from streams.core.row import opaque
+from streams.core.native import Flags
+from streams.core.row import Rows, opaque
+from streams.core.table import Table
 from streams.kafka.marks import Mark
+from streams.kafka.reading import last_of_each_key
+from streams.kafka.topics import Topics
 from streams.kafka.writing import NO_HEADERS, Record
 from streams.wire.decoder import Records
 
@@ -27,55 +31,91 @@ class Progress(msgspec.Struct):
     """Where a shard stands. Its format covers the sets of `seq` too."""
 
     shards: int
+    routed_id: bytes
+    summaries_id: bytes
     summary_partitions: int
     """As at the first start, so that a coin's summaries never move to another partition."""
-    routed_id: bytes
     offset: int = 0
     """The first chunk that the rows do not include."""
     marks: list[Mark] = []
+    coins: int = 0
     version: int = 0
     fingerprint: str = ""
     commands: list[str] = []
     """The ids of the latest commands."""
+    is_restoring: bool = False
+    """A backup is being written over the state, which is not yet whole."""
+
+    @classmethod
+    def at_first(cls, found: Topics) -> "Progress":
+        return cls(found.shards, found.routed.id, found.summaries.id, found.summaries.partitions)
+
+    def check_whole(self, shard: int, coins_found: int) -> None:
+        if self.is_restoring:
+            raise FlipstreamError("a restore was not finished; run it again, with --overwrite")
+        if self.coins != coins_found:
+            raise FlipstreamError(
+                f"shard {shard} had {self.coins:,} coins, but the state topic now holds "
+                f"{coins_found:,} of them; restore a backup"
+            )
+
+    def offset_in(self, routed_id: bytes) -> int:
+        """On a new routed topic, the routers start again and the marks drop what they repeat."""
+        return self.offset if routed_id == self.routed_id else 0
 
 
 def state_records(
-    checkpoint: Checkpoint, names: list[bytes], progress: Progress
+    names: list[bytes],
+    rows: Rows,
+    retired: Sequence[bytes] = (),
+    seen: Sequence[tuple[bytes, int, bytes | None]] = (),
 ) -> Iterator[Record]:
-    yield from zip(names, opaque(checkpoint.rows).tolist(), repeat(NO_HEADERS))
-    yield from zip(checkpoint.retired_names, repeat(None), repeat(NO_HEADERS))
-    for coin, boot, stored in checkpoint.seen:
+    yield from zip(names, opaque(rows).tolist(), repeat(NO_HEADERS))
+    yield from zip(retired, repeat(None), repeat(NO_HEADERS))
+    for coin, boot, stored in seen:
         yield _SEEN_KEY.pack(_SEEN_PREFIX, boot) + coin, stored, NO_HEADERS
-    yield _PROGRESS_KEY, bytes([PROGRESS_FORMAT]) + msgspec.msgpack.encode(progress), NO_HEADERS
+
+
+def progress_record(progress: Progress) -> Record:
+    """It is the last that a checkpoint writes."""
+    return _PROGRESS_KEY, bytes([PROGRESS_FORMAT]) + msgspec.msgpack.encode(progress), NO_HEADERS
+
+
+def are_progress(records: Records) -> Flags:
+    found: Flags = records.keys.data[records.keys.start] == _PROGRESS_KEY[0]
+    return found
 
 
 class Restorer:
-    """Fills a ledger from a state partition, read in order."""
+    """Fills a table from a state partition, read in order."""
 
-    def __init__(self, ledger: Ledger) -> None:
-        self._ledger = ledger
-        self._others: dict[bytes, bytes | None] = {}
+    def __init__(self, table: Table) -> None:
+        self._table = table
+        self._others: dict[bytes, bytes] = {}
 
     def add(self, records: Records) -> None:
+        records = last_of_each_key(records)
         is_row = records.keys.data[records.keys.start] < _SEEN_PREFIX
         rows, others = records.take(is_row), records.take(~is_row)
-        self._ledger.table.restore(rows.keys, rows.values)
+        self._table.restore(rows.keys, rows.values)
         self._others.update(zip(others.keys.tolist(), others.values.tolist(), strict=True))
 
-    def finish(self) -> tuple[Progress | None, bool]:
-        """Return the progress, if any was stored, and whether every summary is due again."""
-        stored = self._others.pop(_PROGRESS_KEY, None)
-        if stored is None and not len(self._ledger.table):
-            return None, False
-        if not stored or stored[0] != PROGRESS_FORMAT:
-            raise FlipstreamError(
-                f"the state topic is not in format {PROGRESS_FORMAT}, so it is damaged or comes "
-                "from a newer flipstream; upgrade, or restore it from a backup"
-            )
-        progress = msgspec.msgpack.decode(stored[1:], type=Progress)
-        seen = [
+    def progress(self) -> Progress | None:
+        """None if nothing has been stored."""
+        stored = self._others.get(_PROGRESS_KEY)
+        if stored is None and not len(self._table):
+            return None
+        if stored and stored[0] == PROGRESS_FORMAT:
+            with suppress(msgspec.DecodeError):
+                return msgspec.msgpack.decode(stored[1:], type=Progress)
+        raise FlipstreamError(
+            f"the state topic is not in format {PROGRESS_FORMAT}, so it is damaged or comes "
+            "from a newer flipstream; upgrade, or restore it from a backup"
+        )
+
+    def seen(self) -> list[tuple[bytes, int, bytes]]:
+        return [
             (key[_SEEN_KEY.size :], _SEEN_KEY.unpack_from(key)[1], value)
             for key, value in self._others.items()
-            if value
+            if value and key != _PROGRESS_KEY
         ]
-        return progress, self._ledger.resume(progress.version, progress.fingerprint, seen)

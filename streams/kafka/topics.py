@@ -2,18 +2,22 @@
 
 import asyncio
 import logging
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from aiokafka import errors
 from aiokafka.admin import NewTopic
 
 from streams.core.errors import FlipstreamError, SettingError
-from streams.kafka.cluster import MAX_RECORD_BYTES, REQUEST_TIMEOUT_SECONDS, Cluster, Topic
+from streams.kafka.cluster import MAX_RECORD_BYTES, Cluster, Topic
 from streams.settings import Settings
+from streams.supervisor import Doubt
 
 log = logging.getLogger(__name__)
 
 DEFAULT_SHARDS = 12
+COMPACTION_LAG_SECONDS = 30
+"""How long the state's records are left alone, so that a backup can read a whole checkpoint."""
 
 # The active segment is never compacted, and a purge frees only whole segments.
 _SMALL_SEGMENTS = {"segment.bytes": str(64 << 20), "segment.ms": str(600_000)}
@@ -22,7 +26,7 @@ _COMPACTED = {"cleanup.policy": "compact"} | _SMALL_SEGMENTS
 CONFIGS = {
     "input": {"cleanup.policy": "delete"},
     "routed": _KEPT | _SMALL_SEGMENTS,
-    "state": _COMPACTED,
+    "state": _COMPACTED | {"min.compaction.lag.ms": str(COMPACTION_LAG_SECONDS * 1000)},
     "summaries": _COMPACTED,
     "rejects": _KEPT,
 }
@@ -38,6 +42,13 @@ class Topics(NamedTuple):
     @property
     def shards(self) -> int:
         return self.state.partitions
+
+
+class Like(NamedTuple):
+    """What an operator chose for a topic, to be kept when it is made anew."""
+
+    replicas: int = -1
+    config: dict[str, str] = {}  # noqa: RUF012
 
 
 def topic_names(settings: Settings) -> dict[str, str]:
@@ -56,11 +67,24 @@ async def prepare(cluster: Cluster) -> Topics:
     found = await cluster.topics(names["state"], names["routed"])
     shards = next((topic.partitions for topic in found.values()), None)
     topics = Topics(**await ensure(cluster, names, shards))
-    _check_partitions(topics, cluster.settings.shards)
-    configs = await cluster.configs(*names.values())
-    for role, name in names.items():
-        _check_config(role, name, configs[name])
+    check_partitions(topics.routed, topics.state, cluster.settings.shards)
+    for warning in await check_configs(cluster):
+        log.warning("%s", warning)
     return topics
+
+
+async def check_configs(cluster: Cluster) -> list[str]:
+    """Raise for a setting that would lose flips. Return warnings about the others."""
+    names = topic_names(cluster.settings)
+    configs = await cluster.configs(*names.values())
+    return [w for role, name in names.items() for w in config_warnings(role, name, configs[name])]
+
+
+async def check_unchanged(cluster: Cluster, *known: Topic) -> None:
+    found = await cluster.topics(*(topic.name for topic in known))
+    for topic in known:
+        if topic.name not in found or found[topic.name].id != topic.id:
+            raise Doubt(f"the topic {topic.name} has been deleted")
 
 
 async def existing(cluster: Cluster) -> Topics:
@@ -75,51 +99,58 @@ async def existing(cluster: Cluster) -> Topics:
 
 
 async def ensure(
-    cluster: Cluster, names: dict[str, str], shards: int | None = None
+    cluster: Cluster,
+    names: dict[str, str],
+    shards: int | None = None,
+    like: dict[str, Like] | None = None,
 ) -> dict[str, Topic]:
     """The topics with these roles and names, created if need be."""
     shards = shards or cluster.settings.shards or DEFAULT_SHARDS
     found = await cluster.topics(*names.values())
     missing = [
-        NewTopic(name, 1 if role == "rejects" else shards, -1, {}, CONFIGS[role])
+        NewTopic(name, 1 if role == "rejects" else shards, replicas, {}, CONFIGS[role] | config)
         for role, name in names.items()
+        for replicas, config in [(like or {}).get(role, Like())]
         if name not in found
     ]
     if missing:
-        for name, code, message in (await cluster.admin.create_topics(missing)).topic_errors:
+        response = await cluster.patiently(
+            "create topics", lambda: cluster.admin.create_topics(missing)
+        )
+        for name, code, message in response.topic_errors:
             if code not in (0, errors.TopicAlreadyExistsError.errno):
                 raise FlipstreamError(
                     f"cannot create the topic {name} ({message or errors.for_code(code).message}); "
                     "create it as docs/kafka.md describes"
                 )
-    async with asyncio.timeout(REQUEST_TIMEOUT_SECONDS):
+    async with cluster.waiting("create topics"):
         while len(found) < len(names):  # Brokers hear of a new topic after its creator does.
             await asyncio.sleep(0.05)
             found = await cluster.topics(*names.values())
     return {role: found[name] for role, name in names.items()}
 
 
-def _check_partitions(topics: Topics, wanted: int | None) -> None:
-    if topics.routed.partitions != topics.shards:
+def check_partitions(routed: Topic, state: Topic, wanted: int | None) -> None:
+    if routed.partitions != state.partitions:
         raise FlipstreamError(
-            f"{topics.routed.name} has {topics.routed.partitions} partitions but "
-            f"{topics.state.name} has {topics.shards}, so coins would be parted from their "
-            f"counts; stop every worker and delete {topics.routed.name}, which is then made anew"
+            f"{routed.name} has {routed.partitions} partitions but "
+            f"{state.name} has {state.partitions}, so coins would be parted from their "
+            f"counts; stop every worker and delete {routed.name}, which is then made anew"
         )
-    if wanted not in (None, topics.shards):
+    if wanted not in (None, state.partitions):
         raise SettingError(
-            f"--shards is {wanted}, but this application was created with {topics.shards}; "
+            f"--shards is {wanted}, but this application was created with {state.partitions}; "
             "leave it out, or start a new application with --app-id"
         )
 
 
-def _check_config(role: str, name: str, config: dict[str, str]) -> None:
+def config_warnings(role: str, name: str, config: dict[str, str]) -> Iterator[str]:
     wanted = CONFIGS[role]["cleanup.policy"]
     policy = config.get("cleanup.policy", wanted)
     if policy != wanted:
         problem = f"the topic {name} has cleanup.policy={policy}"
         if role == "summaries":
-            log.warning("%s, so quiet coins will drop out of it; set it to compact", problem)
+            yield f"{problem}, so quiet coins will drop out of it; set it to compact"
         else:
             raise FlipstreamError(f"{problem}, which would lose flips; set it to {wanted}")
     if (

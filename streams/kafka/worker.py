@@ -2,21 +2,25 @@
 
 import asyncio
 import logging
+import time
 
 from streams.backend import Feeder
+from streams.core.errors import Unavailable
 from streams.core.view import View
 from streams.kafka import security, topics
 from streams.kafka.agent import Agent
 from streams.kafka.backend import KafkaBackend
-from streams.kafka.cluster import Cluster, Unreachable
+from streams.kafka.cluster import Cluster
 from streams.kafka.router import Router
 from streams.kafka.warmup import warm_up
 from streams.metrics import Metrics
 from streams.settings import Settings
-from streams.supervisor import Doubt, Life, end_all
+from streams.supervisor import Life, end_all
 from streams.web.server import serve
 
 log = logging.getLogger(__name__)
+
+_TELL_SECONDS = 8
 
 
 class Worker:
@@ -26,7 +30,7 @@ class Worker:
         self._life, self._feeders = life, feeders
         life.watch.explain = security.raise_if_denied
         self.shard_count = 0
-        self._cluster = Cluster(settings)
+        self._cluster = Cluster(settings, life.name)
         self.backend = KafkaBackend(self._cluster, life.watch.start)
         self._router: Router | None = None
         self._agent: Agent | None = None
@@ -35,9 +39,9 @@ class Worker:
     def problem(self) -> str | None:
         if not (self._router and self._agent):
             return "connecting to Kafka"
-        if not (self._router.is_assigned and self._agent.is_ready):
-            return "taking over shards"
-        return None
+        if problem := self._cluster.problem or self._agent.problem:
+            return problem
+        return self._life.awaited if self._router.is_ready else "taking over the input"
 
     def views(self) -> dict[int, View]:
         return self._agent.views() if self._agent else {}
@@ -49,13 +53,32 @@ class Worker:
         life = self._life
         async with serve(self, self.backend, life.listener):
             await life.back_off()
+            life.watch.start(self._tell_of_problems())
+            await self._connect()
+            await life.watch.guard(self._work(self._cluster))
+
+    async def _connect(self) -> None:
+        """A wrong address is the likely cause at the first start, and an outage at any other."""
+        while not self._cluster.is_connected:
             try:
-                async with self._cluster as cluster:
-                    await life.watch.guard(self._work(cluster))
-            except Unreachable as error:
-                if life.restarts:
-                    raise Doubt(str(error)) from None
-                raise
+                await self._cluster.connect()
+            except Unavailable:
+                if not self._life.restarts:
+                    raise
+
+    async def _tell_of_problems(self) -> None:
+        """Log a problem that lasts, at growing intervals, and its end."""
+        began, tell_after = time.monotonic(), _TELL_SECONDS
+        while True:
+            await asyncio.sleep(1)
+            lasted = time.monotonic() - began
+            if not (problem := self.problem):
+                if tell_after > _TELL_SECONDS:
+                    log.info("counting again")
+                began, tell_after = time.monotonic(), _TELL_SECONDS
+            elif lasted > tell_after:
+                log.warning("not counting for %d s: %s", lasted, problem)
+                tell_after += min(tell_after, 60)
 
     async def _work(self, cluster: Cluster) -> None:
         life, watch = self._life, self._life.watch
@@ -65,6 +88,10 @@ class Worker:
         await asyncio.to_thread(warm_up, self.settings.standards)
         self._router = Router(cluster, found, self.metrics)
         self._agent = Agent(cluster, found, self.metrics, watch)
+        if life.restarts:
+            await asyncio.gather(
+                *map(cluster.dismiss_former_self, (self._router.group, self._agent.group))
+            )
         routing = watch.start(self._router.run(life.stopping))
         loops = [watch.start(loop) for loop in self._agent.loops()]
         await self._agent.start()
@@ -73,5 +100,6 @@ class Worker:
         await life.stopping.wait()
         await end_all(feeding)
         await routing
+        await self._agent.drain()
         await end_all(loops)
         await self._agent.stop()

@@ -8,7 +8,9 @@ import aiokafka
 import numpy as np
 
 from streams.core.native import Ints
-from streams.kafka.cluster import DEADLINE_SECONDS
+from streams.core.spans import Spans
+from streams.kafka.checksums import partitions_of
+from streams.kafka.cluster import Cluster
 
 Record = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]
 """Key, value and headers."""
@@ -26,13 +28,16 @@ def groups(labels: Ints, count: int) -> Iterator[tuple[int, Ints]]:
 
 
 async def send_chunks(
-    producer: aiokafka.AIOKafkaProducer, topic: str, by_shard: dict[int, list[bytes]]
+    cluster: Cluster,
+    producer: aiokafka.AIOKafkaProducer,
+    topic: str,
+    by_shard: dict[int, list[bytes]],
 ) -> None:
     """At most one chunk is in flight to a shard, so none can overtake or outlive a lost one."""
 
     async def in_order(shard: int) -> None:
         for chunk in by_shard[shard]:
-            async with asyncio.timeout(DEADLINE_SECONDS):
+            async with cluster.waiting("take routed flips"):
                 await producer.send_and_wait(topic, chunk, partition=shard)
 
     await asyncio.gather(*map(in_order, by_shard))
@@ -49,4 +54,16 @@ async def write(
             batch = producer.create_batch()
     if batch.record_count():
         deliveries.append(await producer.send_batch(batch, topic, partition=partition))
+    return deliveries
+
+
+async def write_tombstones(
+    producer: aiokafka.AIOKafkaProducer, topic: str, partitions: int, keys: list[bytes]
+) -> list[asyncio.Future[Any]]:
+    deliveries = []
+    for partition, which in (
+        groups(partitions_of(Spans.of(keys), partitions), partitions) if keys else ()
+    ):
+        tombstones = ((keys[number], None, NO_HEADERS) for number in which.tolist())
+        deliveries += await write(producer, topic, partition, tombstones)
     return deliveries

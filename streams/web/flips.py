@@ -8,6 +8,7 @@ from contextlib import suppress
 from aiohttp import web
 
 from streams.backend import Backend
+from streams.core.errors import Unavailable
 from streams.reports import Outcome, Unread
 from streams.settings import Settings
 from streams.web.answers import Refusal, answer
@@ -20,13 +21,15 @@ MAX_LISTED_REJECTS = 1000
 
 _SMALL_BYTES = 1 << 16
 _LARGE_AT_ONCE = 8
-_READ_SECONDS = 60
+_READ_SECONDS, _STORE_SECONDS = 60, 30
 
 
 class Flips:
     def __init__(self, backend: Backend, settings: Settings) -> None:
         self._backend = backend
         self._split = syntax.splitter(settings.events_field)
+        # CloudEvents spells a header ce_subject on Kafka, and ce-subject over HTTP.
+        self._coin_header = settings.coin_header and settings.coin_header.replace("_", "-")
         self._large = asyncio.Semaphore(_LARGE_AT_ONCE)  # Bounds the memory that bodies take.
 
     def routes(self) -> list[web.RouteDef]:
@@ -35,7 +38,7 @@ class Flips:
     async def _post(self, request: web.Request) -> web.Response:
         size = request.content_length
         if size is not None and size <= _SMALL_BYTES and "Content-Encoding" not in request.headers:
-            return await self._accept(await request.read())
+            return await self._accept(request, await request.read())
         too_large = Refusal(413, f"a request may hold {MAX_BODY_BYTES >> 20} MiB; send several")
         if (size or 0) > MAX_BODY_BYTES:
             raise too_large
@@ -49,11 +52,19 @@ class Flips:
                 raise Refusal(400, "the body is not in its stated Content-Encoding") from None
             except TimeoutError:
                 raise Refusal(408, f"the body did not arrive within {_READ_SECONDS} s") from None
-            return await self._accept(body)
+            return await self._accept(request, body)
 
-    async def _accept(self, body: bytes) -> web.Response:
+    async def _accept(self, request: web.Request, body: bytes) -> web.Response:
+        coin = self._coin_header and request.headers.get(self._coin_header)
+        keys = [coin.encode(errors="surrogateescape")] if coin else None
         values, lines = self._values(body.removeprefix(codecs.BOM_UTF8))
-        accepted, rejects = await self._backend.accept(values, None, "HTTP")
+        try:
+            async with asyncio.timeout(_STORE_SECONDS):
+                accepted, rejects = await self._backend.accept(
+                    values, keys and keys * len(values), "HTTP"
+                )
+        except TimeoutError:
+            raise Unavailable(f"the flips were not stored within {_STORE_SECONDS} s") from None
         listed = [
             Unread(r.reason, r.detail, *((lines[r.place], r.index) if lines else (1, r.place)))
             for r in rejects[:MAX_LISTED_REJECTS]

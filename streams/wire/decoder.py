@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.core.batch import Batch, merge
-from streams.core.events import Reject
+from streams.core.events import KeptReject, Reject
 from streams.core.native import Ints
 from streams.core.spans import Spans
 from streams.wire import syntax
@@ -69,6 +69,17 @@ class Decoder:
         for reject in batch.rejects:
             reject.key = records.keys.get(int(records.places.searchsorted(reject.place)))
         return onto_one_coin(batch, self._only_coin)
+
+    def decode_again(self, rejects: Sequence[KeptReject], places: Sequence[int]) -> Batch:
+        """One that was cut stays a reject: part of a record could pass for a whole one."""
+        whole = [not reject.is_cut for reject in rejects]
+        records = Records.keyed([r.key for r in rejects], [r.value for r in rejects])
+        records = records._replace(places=np.array(places, np.int64)).take(np.array(whole, bool))
+        cut = Batch.of([])
+        cut.rejects = [
+            Reject(p, 0, *r[2:]) for p, r in zip(places, rejects, strict=True) if r.is_cut
+        ]
+        return merge([self.decode(records), cut])
 
     def _decode(self, records: Records, *, may_split: bool) -> Batch:
         batches: list[Batch] = []

@@ -28,6 +28,8 @@ class Mapping(msgspec.Struct, frozen=True, omit_defaults=True):
     boot_field: str | None = None
     seq_field: str | None = None
     events_field: str | None = None
+    data_field: str | None = None
+    coin_header: str | None = None
     heads: tuple[str, ...] = ()
     tails: tuple[str, ...] = ()
     void: tuple[str, ...] = ()
@@ -68,6 +70,15 @@ class Mapping(msgspec.Struct, frozen=True, omit_defaults=True):
             if not chosen.keys() & {"heads", "tails", "total"}:
                 unused |= {"heads", "tails"}
         return {role: role for role in ROLES if role not in unused} | chosen
+
+    def places(self) -> list[tuple[str, str]]:
+        """Each role with each path where it may stand. Of two that are filled, the later wins."""
+        paths = self.paths().items()
+        if self.data_field is None:
+            return list(paths)
+        inside = f"{self.data_field}."
+        outer = [(role, path) for role, path in paths if not f"{path}.".startswith(inside)]
+        return [*outer, *((role, inside + path.removeprefix(inside)) for role, path in paths)]
 
     def words(self) -> dict[str, int]:
         """HEAD, TAIL or VOID for each word, in lower case."""

@@ -40,7 +40,8 @@ class Rules:
 
     def __init__(self, mapping: Mapping) -> None:
         self._paths = mapping.paths()
-        self._read_fields = syntax.field_reader(list(self._paths.values()))
+        self._roles, places = zip(*mapping.places(), strict=True)
+        self._read_fields = syntax.field_reader(places)
         self._words = mapping.words()
         # Letters become binary digits, and a 0 or 1 that is no letter must not pass for one.
         self._letters = dict.fromkeys(b"01", "?") | dict.fromkeys(b" \t\r\n", "")
@@ -63,7 +64,7 @@ class Rules:
         if not body.isascii():
             syntax.as_text(body)
         values = syntax.parse(self._read_fields, body)
-        return {r: value for r, value in zip(self._paths, values, strict=True) if value is not None}
+        return {r: value for r, value in zip(self._roles, values, strict=True) if value is not None}
 
     def event(self, fields: dict[str, Any], key: bytes | None) -> Event:
         outcomes = self._outcomes(fields)

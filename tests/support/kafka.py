@@ -3,7 +3,7 @@
 import json
 import uuid
 
-from confluent_kafka import Consumer, KafkaError, Producer, TopicPartition
+from confluent_kafka import OFFSET_END, Consumer, KafkaError, Producer, TopicPartition
 from confluent_kafka.admin import AdminClient, NewTopic
 
 from tests.support.processes import eventually
@@ -116,3 +116,18 @@ class App:
         total = sum(map(sum, truth.values()))
         eventually(lambda: sum(map(sum, self.counts().values())) >= total)
         assert self.counts() == truth
+
+    def delete(self, topic):
+        self.admin.delete_topics([topic])[topic].result()
+
+    def empty(self, topic):
+        """As retention would."""
+        ends = [TopicPartition(topic, p, OFFSET_END) for p in range(self.partition_count(topic))]
+        for deletion in self.admin.delete_records(ends).values():
+            deletion.result()
+
+    def delete_groups(self, role=""):
+        groups = [group.group_id for group in self.admin.list_consumer_groups().result().valid]
+        ours = [group for group in groups if group.startswith(self.topic(role))]
+        for deletion in self.admin.delete_consumer_groups(ours).values():
+            deletion.result()
