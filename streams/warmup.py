@@ -1,7 +1,10 @@
 """Compiles or loads the kernels before work begins, so that no request or group waits for it."""
 
+import numpy as np
+
 from streams.core import query
 from streams.core.batch import Batch
+from streams.core.figures import compute_figures
 from streams.core.ledger import Ledger
 from streams.core.spans import Spans
 from streams.core.standards import Standards
@@ -17,5 +20,7 @@ def warm_up(standards: Standards) -> Batch:
     ledger = Ledger(standards, len(batch))
     ledger.apply(batch.take(slice(None)), now_ms=1)
     summaries = ledger.checkpoint(now_ms=1).summaries
+    for standard in standards.all:
+        compute_figures(ledger.table.rows, np.zeros(len(batch), np.int64), [standard])
     query.page(summaries, query.Filter("c").passes(summaries, 1), "coin", None, 1, 1)
     return batch

@@ -1,6 +1,6 @@
 """The `flipstream` command. Each command imports what it needs only when it runs."""
 
-from streams.cli import (
+from streams.cli import (  # noqa: F401 - Importing a module declares its commands.
     analyze,
     beyond,
     check,
@@ -14,7 +14,4 @@ from streams.cli import (
 )
 from streams.cli.base import main
 
-__all__ = [
-    "analyze", "beyond", "check", "look", "main", "maintain", "operate", "questions", "send", "serve",
-    "simulate",
-]  # fmt: skip
+__all__ = ["main"]

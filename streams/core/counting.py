@@ -38,9 +38,9 @@ def count(
                 fate[i] = TOO_MANY_FLIPS
             elif size:
                 if kind[i] < SEQUENCE:
-                    _add_flip(row, np.int64(kind[i]))  # type: ignore[arg-type]
+                    add_flip(row, np.int64(kind[i]))  # type: ignore[arg-type]
                 elif kind[i] == COUNTS:
-                    _add_counts(row, size, heads[i])
+                    add_counts(row, size, heads[i])
                 else:
                     _add_sequence(row, bits, bits_at, size)
                 row.last_flip_at = max(row.last_flip_at, now_ms)
@@ -60,7 +60,7 @@ def _add_totals(row: Row, flips: int, heads: int) -> None:
 
 
 @step
-def _add_flip(row: Row, head: int) -> None:
+def add_flip(row: Row, head: int) -> None:
     _add_totals(row, 1, head)
     dependence.count_pairs(row, head)
     if change.alarm_after_flip(row, head):
@@ -70,11 +70,11 @@ def _add_flip(row: Row, head: int) -> None:
 @rare_step
 def _add_sequence(row: Row, bits: Bytes, start: int, flips: int) -> None:
     for i in range(flips):
-        _add_flip(row, byte_at(bits, start + (i >> 3)) >> (7 - (i & 7)) & 1)
+        add_flip(row, byte_at(bits, start + (i >> 3)) >> (7 - (i & 7)) & 1)
 
 
 @rare_step
-def _add_counts(row: Row, flips: int, heads: int) -> None:
+def add_counts(row: Row, flips: int, heads: int) -> None:
     _add_totals(row, flips, heads)
     dependence.break_order(row)
     if change.alarm_after_counts(row, flips, heads):

@@ -5,7 +5,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from streams.core.batch import Batch
-from streams.core.counting import _add_counts, _add_flip
+from streams.core.counting import add_counts, add_flip
 from streams.core.events import COUNTS, SEQUENCE
 from streams.core.figures import Figures, compute_figures
 from streams.core.names import MISSING, Names
@@ -43,11 +43,11 @@ def _replay(rows: Rows, last: int, kind: Bytes, flips: Ints, heads: Ints, bits: 
         for j in range(flips[i] if kind[i] == SEQUENCE else 1):
             row = rows[last]
             if kind[i] == SEQUENCE:
-                _add_flip(row, byte_at(bits, bits_at + (j >> 3)) >> (7 - (j & 7)) & 1)
+                add_flip(row, byte_at(bits, bits_at + (j >> 3)) >> (7 - (j & 7)) & 1)
             elif kind[i] != COUNTS:
-                _add_flip(row, np.int64(kind[i]))  # type: ignore[arg-type]
+                add_flip(row, np.int64(kind[i]))  # type: ignore[arg-type]
             elif flips[i]:
-                _add_counts(row, flips[i], heads[i])
+                add_counts(row, flips[i], heads[i])
             if row.flips >= mark or rows[last - 1].changes < row.changes <= _MAX_CHANGES:
                 rows[last + 1], mark = row, _next_mark(row.flips)
                 last += 1

@@ -1,6 +1,6 @@
 """How far a shard has got in each source, so that it can drop what a router repeats."""
 
-from itertools import product
+from itertools import pairwise, product
 from typing import NamedTuple
 
 import numpy as np
@@ -51,9 +51,9 @@ class Marks:
             for reject in batch.rejects
             if self._pass(envelope.run_at(reject.place), True, reject.place, reject.index)
         ]
-        starts = batch.place.searchsorted([run.first_place for run in envelope.runs]).tolist()
+        bounds = [*batch.place.searchsorted([r.first_place for r in envelope.runs]).tolist(), len(batch)]
         is_new = None
-        for run, start, stop in zip(envelope.runs, starts, [*starts[1:], len(batch)], strict=True):
+        for run, (start, stop) in zip(envelope.runs, pairwise(bounds), strict=True):
             if start == stop:
                 continue
             offset, index = self._positions.get((run.topic_id, run.partition, False), (0, 0))

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import time
 from contextlib import suppress
+from pathlib import Path
 from typing import NamedTuple
 
 import pytest
@@ -64,14 +65,14 @@ class Answer(NamedTuple):
 
 
 class Process:
-    def __init__(self, arguments, log_path, env):
+    def __init__(self, command, arguments, log_path, env):
         self.log_path = log_path
         with log_path.open("wb") as log:
             self.popen = subprocess.Popen(
-                [*COMMAND, *map(str, arguments)],
+                [*command, *map(str, arguments)],
                 stdout=log,
                 stderr=log,
-                env=os.environ | (env or {}),
+                env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])} | (env or {}),
                 cwd=log_path.parent,
                 start_new_session=True,
             )
@@ -143,12 +144,13 @@ class Process:
 
 
 class Processes:
-    def __init__(self, folder):
-        self.folder = folder
+    def __init__(self, folder, command=None):
+        self.folder, self._command = folder, command or COMMAND
         self.all = []
 
     def start(self, *arguments, env=None):
-        self.all.append(Process(arguments, self.folder / f"process-{len(self.all)}.log", env))
+        log_path = self.folder / f"process-{len(self.all)}.log"
+        self.all.append(Process(self._command, arguments, log_path, env))
         return self.all[-1]
 
     def embedded(self, *options, env=None):
@@ -162,4 +164,5 @@ class Processes:
     def __exit__(self, *_):
         for process in self.all:
             process.kill()
-            print(f"--- {process.log_path.name}\n{process.log[-4000:]}")
+            if "PYTEST_CURRENT_TEST" in os.environ:  # Shown if the test fails.
+                print(f"--- {process.log_path.name}\n{process.log[-4000:]}")
