@@ -10,12 +10,16 @@ taken relative to the maximised log-likelihood, which is removed analytically.
 
 import math
 
+import numpy as np
+
 from streams.core.native import Floats, kernel, rare_step, step
 from streams.core.standards import DEFAULT_TARGET, Standard
 
 JEFFREYS = 0.5
 _MAX_STRENGTH = 1e12
 _STIRLING_FROM = 15.0
+_MEMO_FLIPS = 1024  # Counts below this repeat a great deal in a large fleet.
+_MEMO_BITS = 17
 _NEWTON_STEPS = 100
 _SERIES_SUFFICES, _SERIES_CONVERGES = 0.06, 3.0  # Half-widths, in log-odds.
 _NEWTON_TOLERANCE = 1e-6  # Of a step, relative to the half-width; the error is its square.
@@ -47,6 +51,25 @@ def safe_interval(
     if heads + tails == 0:
         return 0.0, 1.0
     return likely_biases(heads, tails, -math.log(risk) - log_mixture(heads, tails, a, b))
+
+
+def new_memo(coins: int) -> Floats:
+    """Rows of a key and two ends, for one standard."""
+    return np.zeros((1 << min(coins.bit_length(), _MEMO_BITS), 3))
+
+
+@step
+def remembered_safe_interval(
+    memo: Floats, heads: float, tails: float, a: float, b: float, risk: float
+) -> tuple[float, float]:
+    if heads + tails >= _MEMO_FLIPS:
+        return safe_interval(heads, tails, a, b, risk)
+    key = 1 + int(heads) * (_MEMO_FLIPS + 1) + int(tails)
+    at = key & (len(memo) - 1)
+    if memo[at, 0] != key:
+        memo[at, 0] = key
+        memo[at, 1], memo[at, 2] = safe_interval(heads, tails, a, b, risk)
+    return memo[at, 1], memo[at, 2]
 
 
 @rare_step

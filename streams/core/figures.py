@@ -9,7 +9,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.core import dependence, evidence, posterior
-from streams.core.native import Flags, Ints, kernel
+from streams.core.native import Flags, Floats, Ints, kernel
 from streams.core.row import Rows, copy_rows, opaque
 from streams.core.spans import Spans
 from streams.core.standards import DEFAULT_TARGET, Standard
@@ -111,7 +111,8 @@ def _under_one_standard(rows: Rows, standard: Standard) -> Figures:
     target = DEFAULT_TARGET if standard.target is None else standard.target
     tuned = evidence.tuned_beta(target, standard.tolerance)
     risk, band = 1 - standard.level, standard.band
-    _judge(rows, figures, *tuned, risk, has_target, *band, float(standard.tolerance))
+    memo = evidence.new_memo(len(rows))
+    _judge(rows, figures, memo, *tuned, risk, has_target, *band, float(standard.tolerance))
     heads = figures["heads"].astype(np.float64)
     tails = figures["flips"] - heads
     description = posterior.describe(standard.prior, heads, tails, standard.level, band)
@@ -126,6 +127,7 @@ def _under_one_standard(rows: Rows, standard: Standard) -> Figures:
 def _judge(
     rows: Rows,
     figures: Figures,
+    memo: Floats,
     a: float,
     b: float,
     risk: float,
@@ -143,7 +145,8 @@ def _judge(
         out.changes, out.duplicates = row.changes, row.duplicates
         out.repeat_rate = dependence.repeat_rate(row)
         heads, tails = float(row.recent_heads), float(row.recent_flips - row.recent_heads)
-        out.safe_low, out.safe_high = low, high = evidence.safe_interval(heads, tails, a, b, risk)
+        low, high = evidence.remembered_safe_interval(memo, heads, tails, a, b, risk)
+        out.safe_low, out.safe_high = low, high
         if dependence.is_dependent(row, tolerance):
             out.verdict = DEPENDENT
         elif has_target and (high < fair_low or low > fair_high):

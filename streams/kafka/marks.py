@@ -51,7 +51,10 @@ class Marks:
             for reject in batch.rejects
             if self._pass(envelope.run_at(reject.place), True, reject.place, reject.index)
         ]
-        bounds = [*batch.place.searchsorted([r.first_place for r in envelope.runs]).tolist(), len(batch)]
+        bounds = [
+            *batch.place.searchsorted([r.first_place for r in envelope.runs]).tolist(),
+            len(batch),
+        ]
         is_new = None
         for run, (start, stop) in zip(envelope.runs, pairwise(bounds), strict=True):
             if start == stop:
