@@ -8,6 +8,7 @@ install: .venv/installed
 .venv/installed: pyproject.toml
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --editable '.[broker,mqtt,plot,serial]'
+	$(BIN)/python -m compileall -q streams
 	touch $@
 
 .venv/installed-dev: .venv/installed

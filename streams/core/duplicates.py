@@ -6,6 +6,7 @@ that arrives in order. All else that a coin has sent is in exact sets, kept here
 
 import struct
 from collections import Counter
+from contextlib import suppress
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -13,7 +14,8 @@ from pyroaring import BitMap64
 
 from streams.core.batch import Batch
 from streams.core.counting import COUNTED, DUPLICATE, TOO_OLD
-from streams.core.events import NO_SEQ
+from streams.core.errors import FlipstreamError
+from streams.core.events import MAX_FLIPS, NO_SEQ
 from streams.core.native import Bytes, Flags, Ints, kernel
 from streams.core.row import Rows
 
@@ -132,8 +134,11 @@ def _encode(seen: _Boot | None) -> bytes | None:
 
 
 def _decode(stored: bytes) -> _Boot:
-    turn, start, stop = _HEADER.unpack_from(stored)
-    return _Boot(turn, start, stop, BitMap64.deserialize(stored[_HEADER.size :]))
+    with suppress(ValueError, IndexError, struct.error):
+        turn, start, stop = _HEADER.unpack_from(stored)
+        if 0 <= start <= stop and turn < MAX_FLIPS:
+            return _Boot(turn, start, stop, BitMap64.deserialize(stored[_HEADER.size :]))
+    raise FlipstreamError("a stored set of seq numbers is damaged; restore a backup")
 
 
 @kernel

@@ -6,6 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from streams.core.batch import Batch
+from streams.core.errors import FlipstreamError
+from streams.core.events import MAX_FLIPS
 from streams.core.figures import Figures, Summaries, compute_figures
 from streams.core.native import Ints, grown
 from streams.core.row import Rows, copy_rows
@@ -81,6 +83,8 @@ class Ledger:
 
         Return whether the settings have changed, so that every summary is due again.
         """
+        if not 0 <= version <= MAX_FLIPS:
+            raise FlipstreamError(f"the stored version {version} is impossible; restore a backup")
         self.version = version
         owners = self.table.names.find(Spans.of([coin for coin, _, _ in seen])).tolist()
         self.table.seen.restore([(n, *entry[1:]) for n, entry in zip(owners, seen, strict=True)])

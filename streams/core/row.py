@@ -1,9 +1,12 @@
 """What is kept for one coin. These bytes are also its stored form."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
+
+from streams.core.events import MAX_FLIPS
 
 ROW_FORMAT = 1
 
@@ -42,6 +45,19 @@ ROW = np.dtype(
 Rows = NDArray[np.void]
 Row = Any
 """One item of `Rows`, inside a kernel."""
+
+
+def are_possible(rows: Rows) -> bool:
+    """Whether flips could have led to these counts."""
+    chains = (
+        ("recent_heads", "heads", "flips"),
+        ("recent_heads", "recent_flips", "flips"),
+        ("seq_start", "seq_stop"),
+    )
+    is_in_order = all((rows[a] <= rows[b]).all() for chain in chains for a, b in pairwise(chain))
+    lowest = min(rows[name].min(initial=0) for name in ("recent_heads", "seq_start", "version"))
+    highest = max(rows[name].max(initial=0) for name in ("flips", "version"))
+    return bool(is_in_order and lowest == 0 and highest <= MAX_FLIPS)
 
 
 def copy_rows(rows: Rows, numbers: NDArray[np.int64]) -> Rows:

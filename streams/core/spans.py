@@ -66,6 +66,17 @@ class Spans(NamedTuple):
                 found &= self.data.take(self.stop - back, mode="clip") == byte
         return found
 
+    def are_text(self) -> bool:
+        """Whether every string is UTF-8."""
+        joined = self.joined()
+        if joined.max(initial=0) < 0x80:
+            return True
+        try:
+            np.insert(joined, self.sizes().cumsum(), 0).tobytes().decode()
+        except UnicodeDecodeError:
+            return False
+        return True
+
     def joined(self) -> Bytes:
         """A copy of the strings, end to end."""
         out = np.empty(self.sizes().sum(), np.uint8)

@@ -12,7 +12,7 @@ from streams.core.errors import FlipstreamError
 from streams.core.events import MAX_FLIPS, Command
 from streams.core.names import MISSING, Names
 from streams.core.native import Ints, grown
-from streams.core.row import ROW, ROW_FORMAT, Rows, opaque
+from streams.core.row import ROW, ROW_FORMAT, Rows, are_possible, opaque
 from streams.core.spans import Spans
 
 _REFUSALS = {
@@ -114,9 +114,12 @@ class Table:
         is_gone = stored.stop < stored.start
         names, gone, stored = names.take(~is_gone), names.take(is_gone), stored.take(~is_gone)
         joined = stored.joined()
-        if (stored.sizes() != ROW.itemsize).any() or (
-            joined.view(ROW)["format"] != ROW_FORMAT
-        ).any():
+        if not (
+            (stored.sizes() == ROW.itemsize).all()
+            and (joined.view(ROW)["format"] == ROW_FORMAT).all()
+            and are_possible(joined.view(ROW))
+            and names.are_text()
+        ):
             raise FlipstreamError(
                 f"the stored coins are not in format {ROW_FORMAT}, so they are damaged or "
                 "come from a newer flipstream; upgrade, or restore them from a backup"

@@ -1,5 +1,6 @@
 """The routed topic's records: one shard's share of what a router has read."""
 
+import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from streams.core.batch import OPTIONAL_COLUMNS, Batch
 from streams.core.errors import FlipstreamError
-from streams.core.events import COUNTS, MAX_FLIPS, SEQUENCE, Command, Reject
+from streams.core.events import COUNTS, MAX_FLIPS, NO_SEQ, SEQUENCE, Command, Reject
 from streams.core.native import Ints
 from streams.core.spans import Spans
 from streams.kafka.checksums import partitions_of
@@ -166,8 +167,13 @@ def _batch(chunk: _Chunk) -> Batch:
         raise ValueError("its columns differ in length")
     if len(coin) and not 0 <= coin.min() <= coin.max() < len(sizes):
         raise ValueError("it numbers a coin that it does not name")
-    if len(batch.boot) != len(batch.seq):
-        raise ValueError("its identities are incomplete")
+    if len(batch.boot) != len(batch.seq) or batch.seq.min(initial=0) < NO_SEQ:
+        raise ValueError("its identities are impossible")
+    if not batch.names.are_text() or not 0 <= chunk.envelope.arrived_ms <= MAX_FLIPS:
+        raise ValueError("its names or its time are impossible")
+    first = min((run.first_place for run in chunk.envelope.runs), default=math.inf)
+    if any(reject.place < first for reject in batch.rejects):
+        raise ValueError("a reject in it has no source")
     if (highest := batch.kind.max(initial=0)) >= SEQUENCE:
         flips, heads = batch.flips, batch.heads
         if highest > COUNTS or not len(flips) or not len(heads):

@@ -117,5 +117,5 @@ class Restorer:
         return [
             (key[_SEEN_KEY.size :], _SEEN_KEY.unpack_from(key)[1], value)
             for key, value in self._others.items()
-            if value and key != _PROGRESS_KEY
+            if value and len(key) > _SEEN_KEY.size
         ]

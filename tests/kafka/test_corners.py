@@ -4,7 +4,7 @@ import json
 import signal
 
 import pytest
-from confluent_kafka import ConsumerGroupTopicPartitions, TopicPartition
+from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
 from streams.kafka.topics import CONFIGS
@@ -17,7 +17,7 @@ WORDS = ("--heads", "pass", "--tails", "fail")
 
 
 def flip_all(app, times=1):
-    app.produce([event(coin, outcome="H") for coin in COINS] * times)
+    app.produce([(coin, event(coin, outcome="H")) for coin in COINS] * times)
 
 
 def heads(count):
@@ -39,6 +39,11 @@ def stopped(running):
     assert running.stop() == 0
 
 
+def only(futures):
+    (future,) = futures.values()
+    return future
+
+
 def halts(worker, *words):
     assert worker.wait() == 1
     assert all(word in worker.log.splitlines()[-1] for word in words), worker.log
@@ -49,9 +54,7 @@ def set_router_offsets(app, offset, note=""):
         TopicPartition(app.input, n, offset, note) for n in range(app.partition_count(app.input))
     ]
     wanted = ConsumerGroupTopicPartitions(app.topic("router"), places)
-    eventually(
-        lambda: not app.admin.alter_consumer_group_offsets([wanted]).popitem()[1].exception()
-    )
+    eventually(lambda: not only(app.admin.alter_consumer_group_offsets([wanted])).exception())
 
 
 def test_deleted_consumer_groups_double_nothing(app, stopped):
@@ -89,10 +92,8 @@ def test_input_that_expired_unread_is_reported_with_its_size(app, stopped, group
     worker = app.worker()
 
     app.reaches(heads(2))
-    lost = worker.metric("expired_records_total")
-    # With no offsets left, nothing is known of a partition that had never been read.
-    assert lost == 60 or (groups_too and 0 <= lost <= 60)
-    assert not lost or "deleted before they were read" in worker.log
+    assert worker.metric("expired_records_total") == 60
+    assert "deleted before they were read" in worker.log
 
 
 def test_a_recreated_input_is_a_new_source(app, running):
@@ -121,9 +122,11 @@ def test_a_recreated_summaries_topic_is_filled_again(app, running):
 
 def test_a_compacted_input_halts(app, running):
     entry = ConfigEntry("cleanup.policy", "compact", incremental_operation=AlterConfigOpType.SET)
-    app.admin.incremental_alter_configs(
-        [ConfigResource("topic", app.input, incremental_configs=[entry])]
-    ).popitem()[1].result()
+    only(
+        app.admin.incremental_alter_configs(
+            [ConfigResource("topic", app.input, incremental_configs=[entry])]
+        )
+    ).result()
     halts(running, "cleanup.policy=compact", "set it to delete")
 
 
@@ -150,7 +153,7 @@ def test_a_gap_in_the_routed_topic_halts(app, stopped):
 
 def test_partitions_added_to_the_internal_topics_halt(app, stopped):
     for role in ("routed", "state"):
-        app.admin.create_partitions([NewPartitions(app.topic(role), 4)]).popitem()[1].result()
+        only(app.admin.create_partitions([NewPartitions(app.topic(role), 4)])).result()
         eventually(lambda role=role: app.partition_count(app.topic(role)) == 4)
         halts(app.worker(), "parted from their counts")
 
@@ -209,8 +212,8 @@ def test_an_offset_routed_twice_under_two_mappings_is_not_both_a_reject_and_a_fl
     eventually(lambda: len(app.rejects()) == 3)
     worker.kill()
     # As if it had died between sending and committing.
-    group = ConsumerGroupTopicPartitions(app.topic("router"))
-    (place,) = app.admin.list_consumer_group_offsets([group]).popitem()[1].result().topic_partitions
+    reader = Consumer(app.client | {"group.id": app.topic("router")})
+    (place,) = reader.committed([TopicPartition(app.input, 0)], 60)
     set_router_offsets(app, 0, place.metadata)
 
     worker = app.worker(*WORDS).ready()

@@ -1,0 +1,159 @@
+"""Workloads: what the events look like, and how they are produced."""
+
+import base64
+import json
+import uuid
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+_BLOCK = 1_000_000
+"""A longer load repeats this many records, unless its events have identities or are many coins'."""
+_EPOCH_MS = 1798900000000
+_BATCHED = {"batch.size": 65536, "linger.ms": 500, "compression.type": "lz4"}
+
+
+def _plain(number, name, is_head):
+    return b'{"coin":"%b","outcome":"%c","ts":%d}' % (name, b"TH"[is_head], _EPOCH_MS + number)
+
+
+class Shape(NamedTuple):
+    event: Callable = _plain
+    """From the record's number, its coin's name and its outcome."""
+    name: Callable = lambda coin: b"coin-%06d" % coin
+    coins: int = 1000
+    choose: Callable = lambda generator, coins, count: generator.integers(coins, size=count)
+    flips: int = 1
+    """In each event, all alike or else half of them heads."""
+    is_balanced: bool = False
+    bad_every: int = 0
+    repeats: bool = True
+    records: int = 4_000_000
+    options: tuple = ()
+    producer: dict = _BATCHED
+    partitions: int = 4
+    is_about_kafka: bool = False
+
+
+class Load(NamedTuple):
+    keys: list
+    values: list
+    times: int
+    truth: dict
+    """Heads and tails by coin."""
+    rejects: int
+
+    @property
+    def records(self):
+        return len(self.values) * self.times
+
+    @property
+    def flips(self):
+        return sum(map(sum, self.truth.values()))
+
+    @property
+    def bytes(self):
+        return sum(map(len, self.values)) * self.times
+
+
+def generate(shape, records):
+    size = min(records, _BLOCK) if shape.repeats else records
+    generator, times = np.random.default_rng(1), records // size
+    coins, sides = shape.choose(generator, shape.coins, size), generator.integers(2, size=size)
+    names = [shape.name(coin) for coin in range(shape.coins)]
+    keys = [names[coin] for coin in coins.tolist()]
+    values = list(map(shape.event, range(size), keys, sides.tolist()))
+    is_good = np.ones(size, bool)
+    if shape.bad_every:
+        is_good[:: shape.bad_every] = False
+        values[:: shape.bad_every] = [value[:-9] for value in values[:: shape.bad_every]]
+    events = np.bincount(coins[is_good], minlength=shape.coins) * times * shape.flips
+    heads = np.bincount(coins[is_good & (sides == 1)], minlength=shape.coins) * times * shape.flips
+    heads = events // 2 if shape.is_balanced else heads
+    truth = {
+        name.decode(): (h, n - h)
+        for name, h, n in zip(names, heads.tolist(), events.tolist(), strict=True)
+        if n
+    }
+    return Load(keys, values, times, truth, int((~is_good).sum()) * times)
+
+
+def _dumped(**extra):
+    """As `json.dumps` writes it, with spaces and escapes."""
+
+    def event(number, name, is_head):
+        more = {key: value(number) for key, value in extra.items()}
+        return json.dumps({"coin": name.decode(), "outcome": "TH"[is_head], **more}).encode()
+
+    return event
+
+
+def _balanced(number, size):
+    half = np.unpackbits(np.frombuffer(uuid.uuid5(uuid.NAMESPACE_OID, str(number)).bytes, np.uint8))
+    return np.resize(np.concatenate([half[: size // 2], 1 - half[: size // 2]]), size)
+
+
+def _string(number, name, _):
+    return b'{"coin":"%b","flips":"%b"}' % (name, (_balanced(number, 100) + ord("0")).tobytes())
+
+
+def _packed(number, name, _):
+    bits = base64.b64encode(np.packbits(_balanced(number, 256)))
+    return b'{"coin":"%b","bytes":"%b"}' % (name, bits)
+
+
+def _identified(scramble):
+    """Coins take turns, so each one's seq is the record's number over the count of coins."""
+    form = b'{"coin":"%b","outcome":"%c","boot":"9f2c","seq":%d}'
+    return lambda number, name, is_head: form % (name, b"TH"[is_head], number // 1000 ^ scramble)
+
+
+def _telegraf(number, name, is_head):
+    form = b'{"fields":{"ok":%d},"name":"flip","tags":{"rig":"%b"},"timestamp":%d}'
+    return form % (is_head, name, _EPOCH_MS + number)
+
+
+def _mixed(number, name, is_head):
+    return b'{"field%d":%d,' % (number * 7 % 20, number) + _plain(number, name, is_head)[1:]
+
+
+def _in_turn(generator, coins, count):
+    return np.arange(count) % coins
+
+
+def _produced(**config):
+    changes = {key.replace("_", "."): value for key, value in config.items()}
+    return Shape(producer=_BATCHED | changes, is_about_kafka=True)
+
+
+_FEW = 1_000_000
+SHAPES = {
+    "fleet": Shape(records=20_000_000),
+    "wide": Shape(coins=1_000_000, repeats=False),
+    "unbatched": _produced(batch_num_messages=1, linger_ms=0)._replace(records=_FEW),
+    "uuids": Shape(name=lambda coin: str(uuid.uuid5(uuid.NAMESPACE_OID, str(coin))).encode()),
+    "paths": Shape(name=lambda coin: b"factory/north/hall-%d/line-7/rigs/sensor-%d/" % (coin, coin) * 3),
+    "unicode": Shape(name=lambda coin: f"硬貨-münze-{coin}".encode()),
+    "hot": Shape(coins=1),
+    "zipf": Shape(coins=100_000, choose=lambda g, coins, count: (g.zipf(1.2, count) - 1) % coins),
+    "spaces": Shape(_dumped(ts=lambda n: _EPOCH_MS + n)),
+    "escapes": Shape(_dumped(), name=lambda coin: f'münze "{coin}"'.encode()),
+    "times": Shape(_dumped(ts=lambda n: n / 7, at=lambda n: f"2027-01-04T10:54:{n % 60:02}.{n}Z")),
+    "extras": Shape(_dumped(**{f"x{k}": lambda n, k=k: (n, "text")[k % 2] for k in range(10)})),
+    "mixed": Shape(_mixed),
+    "bad-1%": Shape(bad_every=100),
+    "bad-100%": Shape(bad_every=1, records=_FEW // 2),
+    "strings": Shape(_string, flips=100, is_balanced=True, records=_FEW // 4),
+    "bytes": Shape(_packed, flips=256, is_balanced=True, records=_FEW // 4),
+    "counts": Shape(
+        lambda _, name, h: b'{"coin":"%b","heads":%d,"tails":%d}' % (name, 3 * h, 3 - 3 * h), flips=3
+    ),
+    "identified": Shape(_identified(0), choose=_in_turn, repeats=False),
+    "out-of-order": Shape(_identified(37), choose=_in_turn, repeats=False, records=_FEW),
+    "telegraf": Shape(_telegraf, options=("--coin-field", "tags.rig", "--outcome-field", "fields.ok")),
+    **{codec: _produced(compression_type=codec) for codec in ("none", "gzip", "snappy", "zstd")},
+    "1-partition": _produced()._replace(partitions=1),
+    "64-partitions": _produced()._replace(partitions=64),
+    "transactional": _produced(transactional_id="loader"),
+}  # fmt: skip
