@@ -1,12 +1,24 @@
 """What the HTTP API and MQTT need of a processor, embedded or on Kafka."""
 
+import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from typing import Any, Protocol
 
+from streams.core.batch import Batch
 from streams.core.events import Command
 from streams.core.view import View
 from streams.reports import Receipt, RejectGroup, Replayed
+from streams.wire.decoder import Decoder, Records
 from streams.wire.mapping import Mapping
+
+_LARGE_BYTES = 1 << 18
+
+
+async def decode_aside(decoder: Decoder, records: Records) -> Batch:
+    """In a thread if there is much to do, so that other requests are still answered."""
+    if len(records.values.data) > _LARGE_BYTES:
+        return await asyncio.to_thread(decoder.decode, records)
+    return decoder.decode(records)
 
 
 class Backend(Protocol):

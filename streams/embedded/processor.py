@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from streams.backend import decode_aside
 from streams.clock import now_ms
 from streams.core.batch import Batch
 from streams.core.errors import Unavailable
@@ -30,8 +31,6 @@ from streams.wire.mapping import Mapping
 
 log = logging.getLogger(__name__)
 
-_LARGE_BYTES = 1 << 18
-"""More than this is decoded in a thread, so that other requests are still answered."""
 _REPLAY_BYTES = 16 << 20
 _RETRY_SECONDS = 1
 
@@ -112,11 +111,7 @@ class Processor:
                     parcel.receipt.set_result(receipt)
 
     async def _count(self, parcels: list[_Parcel]) -> list[Receipt]:
-        records = _records(parcels)
-        if len(records.values.data) > _LARGE_BYTES:
-            batch = await asyncio.to_thread(self._decoder.decode, records)
-        else:
-            batch = self._decoder.decode(records)
+        batch = await decode_aside(self._decoder, _records(parcels))
         arrived, starts = now_ms(), [0, *accumulate(len(parcel.values) for parcel in parcels)]
         refused, rejects = self._apply(batch, arrived)
         accepted = np.diff(np.delete(batch.place, refused).searchsorted(starts)).tolist()

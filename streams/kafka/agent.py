@@ -8,7 +8,7 @@ import logging
 import time
 import zlib
 from collections import defaultdict, deque
-from collections.abc import Coroutine
+from collections.abc import Callable, Coroutine
 from typing import Any
 
 import faust
@@ -37,7 +37,12 @@ _STUCK_SECONDS = 15
 _DRAIN_SECONDS = 1
 _COSTLY_ROWS = 5000
 """A commit of more rows is made by itself, and counting gets a turn after it."""
-_COUNTING_TO_COMMITTING = 2
+_BACKLOG_EVENTS = 50_000
+_BACKLOG_INTERVAL_SECONDS = 1
+"""Under a backlog, summaries are late in any case, and fewer commits clear it sooner."""
+_ROUND_SECONDS = 7
+_COMMITTING_SHARES = 0.7, 0.1
+"""Costly commits are spread over a round, but take between these shares of a backlog's time."""
 
 
 class _App(faust.App):  # type: ignore[misc]
@@ -55,8 +60,16 @@ class _NoTables(TableManager):  # type: ignore[misc]
 
 
 class Agent:
-    def __init__(self, cluster: Cluster, topics: Topics, metrics: Metrics, watch: Watch) -> None:
+    def __init__(
+        self,
+        cluster: Cluster,
+        topics: Topics,
+        metrics: Metrics,
+        watch: Watch,
+        unrouted: Callable[[], int],
+    ) -> None:
         self._cluster, self._topics, self._metrics, self._watch = cluster, topics, metrics, watch
+        self._unrouted = unrouted
         self._shards: dict[int, Shard] = {}
         self._openings: dict[int, asyncio.Task[None]] = {}
         self._is_active = False
@@ -197,27 +210,37 @@ class Agent:
             unacked.popleft().ack()
 
     async def _commit_forever(self) -> None:
+        interval = self._cluster.settings.commit_interval
         while True:
-            due = time.monotonic() + self._cluster.settings.commit_interval
-            commits = []
-            for shard in self._open_shards():
+            began, commits, shards = time.monotonic(), [], self._open_shards()
+            for shard in shards:
                 if self._is_active and self._shards.get(shard.number) is shard:
                     commits.append(self._watch.start(self._commit(shard)))
                     if shard.ledger.table.dirty_count() > _COSTLY_ROWS:
-                        await self._give_way(commits[-1])
+                        await self._wait_for_costly(commits[-1], _ROUND_SECONDS / len(shards))
             if commits:
                 await asyncio.wait(commits)
-            await asyncio.sleep(due - time.monotonic())
+            await asyncio.sleep(began + interval - time.monotonic())
+            await self._give_way(until=began + _BACKLOG_INTERVAL_SECONDS)
 
-    async def _give_way(self, commit: asyncio.Task[None]) -> None:
-        """Wait for a costly commit. Then leave the CPU to counting, while there is any to do."""
+    async def _wait_for_costly(self, commit: asyncio.Task[None], slot_seconds: float) -> None:
         began = time.monotonic()
         await commit
-        until = time.monotonic() + (time.monotonic() - began) * _COUNTING_TO_COMMITTING
-        while (now := time.monotonic()) < until and now - max(
-            self._took_at.values(), default=0
-        ) < 0.5:
-            await asyncio.sleep(0.05)
+        cost = time.monotonic() - began
+        least, most = (cost / share for share in _COMMITTING_SHARES)
+        await self._give_way(until=began + min(max(slot_seconds, least), most))
+
+    async def _give_way(self, until: float) -> None:
+        """Leave the CPU to counting, for as long as it has a backlog."""
+        while time.monotonic() < until and self._unrouted() + self._unapplied() > _BACKLOG_EVENTS:
+            await asyncio.sleep(0.02)
+
+    def _unapplied(self) -> float:
+        ends = {tp.partition: end for tp, end in self._app.monitor.tp_end_offsets.items()}
+        return sum(
+            max(ends.get(shard.number, 0) - shard.next_offset, 0) * shard.events_per_chunk
+            for shard in self._open_shards()
+        )
 
     async def _check_forever(self) -> None:
         """Learn how far the routed topic has grown, and notice if Faust has stopped delivering."""

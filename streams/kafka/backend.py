@@ -3,25 +3,24 @@
 import asyncio
 from collections.abc import AsyncIterator, Callable, Coroutine, Sequence
 from contextlib import asynccontextmanager
-from itertools import repeat
 from typing import Any
 
 import aiokafka
 import numpy as np
 from aiokafka import errors
 
+from streams.backend import decode_aside
 from streams.clock import now_ms
 from streams.core.batch import Batch
 from streams.core.errors import Unavailable
 from streams.core.events import Command, Reject
-from streams.core.native import Ints
 from streams.core.spans import Spans
 from streams.core.view import View
 from streams.kafka import chunks, rejects, security, topics
 from streams.kafka.checksums import partitions_of
 from streams.kafka.cluster import DEADLINE_SECONDS, MAX_RECORD_BYTES, Cluster, Topic
 from streams.kafka.follower import Follower
-from streams.kafka.writing import NO_HEADERS, groups, send_chunks, write
+from streams.kafka.writing import Outgoing, send_chunks, write_by_key
 from streams.reports import Receipt, RejectGroup, Replayed
 from streams.wire.decoder import Decoder, Records
 from streams.wire.mapping import Mapping
@@ -40,7 +39,7 @@ class KafkaBackend:
         self._producer: aiokafka.AIOKafkaProducer | None = None
         self._following: tuple[Follower, asyncio.Task[None]] | None = None
         self._outstanding = rejects.Outstanding(cluster)
-        self._turn = asyncio.Lock()
+        self._turn, self._decoding = asyncio.Lock(), asyncio.Lock()
 
     async def close(self) -> None:
         if self._following:
@@ -66,36 +65,36 @@ class KafkaBackend:
         self, values: Sequence[bytes], keys: Sequence[bytes | None] | None, origin: str
     ) -> Receipt:
         """Values go to the input as they are, bad ones too, to become rejects in the usual way."""
-        key_list: list[bytes | None] = list(keys) if keys else [None] * len(values)
-        batch = self._decoder.decode(Records.keyed(key_list, values))
+        records = Records.keyed(keys or [None] * len(values), values)
+        batch = await self._decode(records)
         # A record goes where its first coin's others do, so that each coin keeps its order.
         coin = np.full(len(values), batch.names.size)
         coin[batch.place[::-1]] = batch.coin[::-1]
+        coins = Spans.of_nullable([*batch.names.tolist(), None])
+        outgoing = Outgoing(records.keys, records.values)
         if keys is None:
             # A key would name the coin of any event in the record that lacks one.
             is_alone = np.bincount(batch.place, minlength=len(values)) == 1
             is_alone[[reject.place for reject in batch.rejects]] = False
-            names = [*batch.names.tolist(), None]
-            key_list = list(map(names.__getitem__, np.where(is_alone, coin, -1).tolist()))
-        too_long = [n for n, value in enumerate(values) if len(value) > _MAX_VALUE_BYTES]
-        sent = np.delete(np.arange(len(values)), too_long)
-        await self.produce(Spans.of([*batch.names.tolist(), b""]), coin, key_list, values, sent)
+            outgoing = Outgoing(coins.take(np.where(is_alone, coin, -1)), records.values)
+        fits = outgoing.keys.sizes() + outgoing.values.sizes() <= _MAX_VALUE_BYTES
+        await self.produce(
+            Outgoing(*(part.take(fits) for part in outgoing[:2])), coins.take(coin[fits])
+        )
+        too_long = np.flatnonzero(~fits).tolist()
         if not too_long:
             return Receipt(len(batch), batch.rejects)
         detail = f"it is over {_MAX_VALUE_BYTES:,} bytes, too long for Kafka; it was not kept"
         found = [reject for reject in batch.rejects if reject.place not in too_long]
         found += [Reject(n, 0, "too_long", detail, None, None) for n in too_long]
-        return Receipt(int(np.isin(batch.place, sent).sum()), sorted(found, key=lambda r: r.place))
+        return Receipt(int(fits[batch.place].sum()), sorted(found, key=lambda r: r.place))
 
-    async def produce(
-        self,
-        names: Spans,
-        coin: Ints,
-        keys: Sequence[bytes | None],
-        values: Sequence[bytes],
-        chosen: Ints,
-    ) -> None:
-        """Write the chosen records to the input, each on the partition of its coin."""
+    async def _decode(self, records: Records) -> Batch:
+        async with self._decoding:
+            return await decode_aside(self._decoder, records)
+
+    async def produce(self, records: Outgoing, coins: Spans) -> None:
+        """Write records to the input, each on the partition of its coin."""
         # The idempotent producer retries exactly once, so it is left to the caller to give up.
         async with self._available(seconds=None):
             async with self._turn:
@@ -103,22 +102,14 @@ class KafkaBackend:
                     name = self._cluster.settings.input_topic
                     self._input = (await topics.ensure(self._cluster, {"input": name}))["input"]
                 if self._producer is None:
-                    producer = self._cluster.producer(
-                        enable_idempotence=True, compression_type="snappy"
-                    )
+                    producer = self._cluster.producer(enable_idempotence=True)
                     await producer.start()
                     self._producer = producer
             producer, topic = self._producer, self._input
             try:
-                deliveries = []
-                partitions = partitions_of(names, topic.partitions)[coin[chosen]]
-                for partition, which in groups(partitions, topic.partitions):
-                    own = chosen[which].tolist()
-                    records = zip(
-                        map(keys.__getitem__, own), map(values.__getitem__, own), repeat(NO_HEADERS)
-                    )
-                    deliveries += await write(producer, topic.name, partition, records)
-                await asyncio.gather(*deliveries)
+                await asyncio.gather(
+                    *await write_by_key(producer, topic.name, topic.partitions, records, coins)
+                )
             except BaseException:
                 # After a failure its sequence numbers are in doubt, and its queue must not grow.
                 if self._producer is producer:

@@ -73,7 +73,7 @@ def _mixed(value: np.uint64) -> np.uint64:
 def _partition(keys: Spans, partitions: int, found: Ints) -> None:
     """MurmurHash2, as in org.apache.kafka.common.utils.Utils."""
     for i in range(len(found)):
-        start, size = keys.start[i], keys.stop[i] - keys.start[i]
+        start, size = keys.start[i], max(keys.stop[i] - keys.start[i], 0)
         state, left = _MURMUR_SEED ^ np.uint64(size), size % 4
         for at in range(start, start + size - left, 4):
             block = _mixed(word_at(keys.data, at) & _ALL_ONES)

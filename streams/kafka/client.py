@@ -14,11 +14,13 @@ from streams.core.batch import Batch
 from streams.core.errors import Unavailable
 from streams.core.events import Command
 from streams.core.figures import Summaries
+from streams.core.spans import Spans
 from streams.core.summary import Summary
 from streams.core.view import View
 from streams.kafka import security
 from streams.kafka.backend import KafkaBackend
 from streams.kafka.cluster import DEADLINE_SECONDS, Cluster
+from streams.kafka.writing import Outgoing
 from streams.reports import RejectGroup, Replayed, Retired
 from streams.settings import Settings
 from streams.wire.encoder import encode_events
@@ -82,9 +84,8 @@ class KafkaConnection:
         self._loop.close()
 
     def send(self, batch: Batch) -> None:
-        keys = list(map(batch.names.tolist().__getitem__, batch.coin.tolist()))
-        values, every = encode_events(batch), np.arange(len(batch))
-        producing = self._backend.produce(batch.names, batch.coin, keys, values, every)
+        coins = batch.names.take(batch.coin)
+        producing = self._backend.produce(Outgoing(coins, Spans.of(encode_events(batch))), coins)
         try:
             self._wait(asyncio.wait_for(producing, DEADLINE_SECONDS))
         except TimeoutError:

@@ -127,17 +127,14 @@ class Cluster:
                 await asyncio.sleep(_RETRY_SECONDS)
 
     def producer(self, **options: Any) -> aiokafka.AIOKafkaProducer:
-        # Room for the header, since a batch is full only once it is over the size.
-        sizes = {"max_batch_size": MAX_RECORD_BYTES - 100_000, "max_request_size": MAX_RECORD_BYTES}
+        sizes = {"max_request_size": MAX_RECORD_BYTES}
         producer = aiokafka.AIOKafkaProducer(acks="all", **self.options | sizes | options)
         seams.keep_batches(producer, 2 * DEADLINE_SECONDS)
         return producer
 
     def shard_producer(self, shard: int) -> aiokafka.AIOKafkaProducer:
         """Starting it fences the shard's last one."""
-        return self.producer(
-            transactional_id=self.group(f"shard-{shard}"), compression_type="snappy"
-        )
+        return self.producer(transactional_id=self.group(f"shard-{shard}"))
 
     async def abandon(self, producer: aiokafka.AIOKafkaProducer) -> None:
         """Close a producer without waiting for what it has not delivered."""

@@ -11,29 +11,44 @@ from aiokafka import TopicPartition
 from streams.clock import now_ms
 from streams.core.batch import Batch
 from streams.core.events import KeptReject, Reject
+from streams.core.spans import Spans
 from streams.kafka import chunks, topics
 from streams.kafka.cluster import Cluster
 from streams.kafka.topics import Topics
-from streams.kafka.writing import Record, send_chunks
+from streams.kafka.writing import Outgoing, encode_headers, send_chunks
 from streams.reports import RejectGroup, RejectGroups, Replayed, sample
 from streams.wire.decoder import Decoder
 from streams.wire.mapping import Mapping
 
-
-def reject_record(run: chunks.Run, reject: Reject, shard: int, version: int) -> Record:
-    place = {"topic": run.topic, "partition": run.partition, "offset": run.offset_at(reject.place)}
-    return _record(reject, place | {"index": reject.index, "checkpoint": f"{shard}:{version}"})
+_CUT = {False: {}, True: {"cut": "true"}}
 
 
-def restored_record(reject: KeptReject) -> Record:
-    fitted = chunks.fitted(Reject(0, 0, *reject[2:]))
-    return _record(fitted, {"origin": reject.origin})
+def reject_records(rejects: list[tuple[chunks.Run, Reject]], shard: int, version: int) -> Outgoing:
+    places: list[dict[str, object]] = [
+        {
+            "topic": run.topic,
+            "partition": run.partition,
+            "offset": run.offset_at(reject.place),
+            "index": reject.index,
+            "checkpoint": f"{shard}:{version}",
+        }
+        for run, reject in rejects
+    ]
+    return _records([reject for _, reject in rejects], places)
 
 
-def _record(reject: Reject, place: dict[str, object]) -> Record:
-    headers = {"reason": reject.reason, "detail": reject.detail, **place}
-    headers |= {"cut": "true"} if reject.is_cut else {}
-    return reject.key, reject.value, [(name, str(text).encode()) for name, text in headers.items()]
+def restored_records(rejects: list[KeptReject]) -> Outgoing:
+    fitted = [chunks.fitted(Reject(0, 0, *reject[2:])) for reject in rejects]
+    return _records(fitted, [{"origin": reject.origin} for reject in rejects])
+
+
+def _records(rejects: list[Reject], places: list[dict[str, object]]) -> Outgoing:
+    headers = [
+        encode_headers({"reason": r.reason, "detail": r.detail, **place, **_CUT[r.is_cut]})
+        for r, place in zip(rejects, places, strict=True)
+    ]
+    keys, values = [reject.key for reject in rejects], [reject.value for reject in rejects]
+    return Outgoing(Spans.of_nullable(keys), Spans.of_nullable(values), Spans.of(headers))
 
 
 def _headers(record: Any) -> dict[str, str]:

@@ -19,14 +19,12 @@ from streams.kafka.cluster import Cluster, Topic
 from streams.kafka.follower import Follower
 from streams.kafka.lanes import Note
 from streams.kafka.marks import Mark
-from streams.kafka.state import Progress, progress_record, state_records
+from streams.kafka.state import Progress, state_records
 from streams.kafka.topics import Like, Topics
-from streams.kafka.writing import Record, write, write_tombstones
+from streams.kafka.writing import Outgoing, tombstones, write, write_by_key
 
 Start = str | dict[int, int]
 """`earliest`, `latest`, or an offset for each partition."""
-
-_ROWS_AT_A_TIME = 50_000
 
 
 async def restore(
@@ -44,7 +42,10 @@ async def restore(
     if source and source.summaries_id == found.summaries.id:
         progress.summary_partitions = source.summary_partitions
     for shard in range(shards):
-        await _commit(cluster, found, shard, [progress_record(_with(progress, is_restoring=True))])
+        unfinished = state_records(
+            _with(progress, is_restoring=True), Spans.of([]), backup.table.rows[:0]
+        )
+        await _commit(cluster, found, shard, unfinished)
     published = await _withdraw_others(cluster, found, backup, progress.summary_partitions)
     await _replace_rejects(cluster, found, backup)
     note = str(Note.for_topics(found))
@@ -130,27 +131,24 @@ async def _clear(
     return {role: Like(replicas[topic.name], configs[topic.name]) for role, topic in ours.items()}
 
 
-async def _commit(cluster: Cluster, found: Topics, shard: int, records: Iterable[Record]) -> None:
+async def _commit(cluster: Cluster, found: Topics, shard: int, records: Iterable[Outgoing]) -> None:
     """Under the shard's own transactional id, which fences any worker that is merely frozen."""
     producer = cluster.shard_producer(shard)
     try:
         await cluster.patiently("fence a shard's last owner", producer.start)
         async with cluster.waiting("commit a shard"), producer.transaction():
-            await asyncio.gather(*await write(producer, found.state.name, shard, records))
+            await asyncio.gather(*await write(producer, found.state.name, shard, *records))
     finally:
         await cluster.abandon(producer)
 
 
-def _records(backup: Backup, shard: int, progress: Progress) -> Iterable[Record]:
+def _records(backup: Backup, shard: int, progress: Progress) -> Iterable[Outgoing]:
     table = backup.table
     own = np.flatnonzero(partitions_of(table.names.spans, progress.shards) == shard)
-    for start in range(0, len(own), _ROWS_AT_A_TIME):
-        some = own[start : start + _ROWS_AT_A_TIME]
-        yield from state_records(table.names.spans.take(some).tolist(), copy_rows(table.rows, some))
     owners = partitions_of(Spans.of([coin for coin, _, _ in backup.seen]), progress.shards)
     seen = [backup.seen[number] for number in np.flatnonzero(owners == shard).tolist()]
-    yield from state_records([], table.rows[:0], seen=seen)
-    yield progress_record(_with(progress, coins=len(own)))
+    names, rows = table.names.spans.take(own), copy_rows(table.rows, own)
+    return state_records(_with(progress, coins=len(own)), names, rows, seen)
 
 
 async def _withdraw_others(cluster: Cluster, found: Topics, backup: Backup, partitions: int) -> int:
@@ -158,9 +156,9 @@ async def _withdraw_others(cluster: Cluster, found: Topics, backup: Backup, part
     published = (await Follower(cluster).read_once()).by_number()
     is_other = published.are_present() & (backup.table.names.find(published.names) == MISSING)
     async with cluster.producer() as producer, cluster.waiting("take tombstones"):
-        others = published.names.take(is_other).tolist()
+        others = tombstones(published.names.take(is_other))
         await asyncio.gather(
-            *await write_tombstones(producer, found.summaries.name, partitions, others)
+            *await write_by_key(producer, found.summaries.name, partitions, others)
         )
     return int(published.figures["version"].max(initial=0))
 
@@ -175,5 +173,5 @@ async def _replace_rejects(cluster: Cluster, found: Topics, backup: Backup) -> N
         cluster.producer(enable_idempotence=True) as producer,
         cluster.waiting("take rejects"),
     ):
-        records = map(rejects.restored_record, backup.rejects)
+        records = rejects.restored_records(backup.rejects)
         await asyncio.gather(*await write(producer, found.rejects.name, 0, records))

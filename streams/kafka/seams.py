@@ -1,17 +1,21 @@
 """Every use of a private name in aiokafka. tests/kafka/test_seams.py holds each to account."""
 
+import struct
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, NamedTuple
 
 import aiokafka
+import cramjam
 from aiokafka.admin import AIOKafkaAdminClient
 from aiokafka.consumer import fetcher
 from aiokafka.producer import sender
 from aiokafka.protocol import types
 from aiokafka.protocol.api import Request, RequestStruct, Response
 from aiokafka.protocol.metadata import MetadataRequest
+from aiokafka.record.util import calc_crc32c
 
+from streams.clock import now_ms
 from streams.kafka.records import read_fetch
 
 
@@ -68,6 +72,43 @@ class _EndTxnOnce(sender.EndTxnHandler):  # type: ignore[misc]
         if not self._is_answered:
             raise aiokafka.errors.KafkaError("a commit went unanswered, so its outcome is unknown")
         return is_done
+
+
+class ReadyBatch:
+    """Stands in for aiokafka's BatchBuilder, whose records cost a microsecond each."""
+
+    # From the attributes on; and before them the base offset, length, epoch, magic and CRC.
+    _CHECKED, _PREFIX = struct.Struct(">hiqqqhii"), struct.Struct(">qiibI")
+    _SNAPPY, _TRANSACTIONAL, _MAGIC = 2, 0x10, 2
+
+    def __init__(
+        self, producer: aiokafka.AIOKafkaProducer, records: memoryview, count: int
+    ) -> None:
+        is_transactional = producer._txn_manager and producer._txn_manager.transactional_id
+        self._attributes = self._SNAPPY | (self._TRANSACTIONAL if is_transactional else 0)
+        self._records, self._count = cramjam.snappy.compress_raw(records), count
+        self._producer_state, self._time_ms = (-1, -1, -1), now_ms()
+
+    def record_count(self) -> int:
+        return self._count
+
+    def closed(self) -> bool:
+        return True
+
+    def close(self) -> None:
+        pass
+
+    def _set_producer_state(self, *id_epoch_and_sequence: int) -> None:
+        self._producer_state = id_epoch_and_sequence  # type: ignore[assignment]
+
+    def _build(self) -> bytes:
+        times, count = (self._time_ms, self._time_ms), self._count
+        header = self._CHECKED.pack(
+            self._attributes, count - 1, *times, *self._producer_state, count
+        )
+        checked = b"".join([header, memoryview(self._records)])
+        after_length = self._PREFIX.size - 12 + len(checked)
+        return self._PREFIX.pack(0, after_length, -1, self._MAGIC, calc_crc32c(checked)) + checked
 
 
 def keep_batches(producer: aiokafka.AIOKafkaProducer, seconds: float) -> None:
@@ -134,9 +175,9 @@ class _Metadata(Request[_MetadataStruct]):  # type: ignore[misc]
     def __init__(self, topics: list[str], with_rights: bool) -> None:
         self._topics, self._with_rights = topics, with_rights
 
-    def build(self, struct: type[_MetadataStruct]) -> _MetadataStruct:
+    def build(self, kind: type[_MetadataStruct]) -> _MetadataStruct:
         topics: list[Any] = [(bytes(16), name, {}) for name in self._topics]
-        return struct(topics, False, False, self._with_rights, {})
+        return kind(topics, False, False, self._with_rights, {})
 
 
 class Partition(NamedTuple):

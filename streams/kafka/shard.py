@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import time
-from itertools import chain, repeat
 
 import msgspec
 from aiokafka import TopicPartition
@@ -12,22 +11,23 @@ from streams.clock import now_ms
 from streams.core.errors import FlipstreamError
 from streams.core.events import Reject, remember
 from streams.core.ledger import Checkpoint, Ledger
+from streams.core.spans import Spans
 from streams.kafka import chunks
-from streams.kafka.checksums import partitions_of
 from streams.kafka.cluster import Cluster
 from streams.kafka.lanes import check_not_truncated
 from streams.kafka.marks import Marks
 from streams.kafka.reading import Reader
-from streams.kafka.rejects import reject_record
-from streams.kafka.state import Progress, Restorer, progress_record, state_records
+from streams.kafka.rejects import reject_records
+from streams.kafka.state import Progress, Restorer, state_records
 from streams.kafka.topics import Topics
-from streams.kafka.writing import NO_HEADERS, groups, write, write_tombstones
+from streams.kafka.writing import Deliveries, Outgoing, tombstones, write, write_by_key
 from streams.metrics import Metrics
 from streams.supervisor import Doubt
-from streams.wire.encoder import refused_as_rejects
+from streams.wire.encoder import encode_summaries, refused_as_rejects
 
 log = logging.getLogger(__name__)
 
+_SUMMARIES_AT_A_TIME = 10_000
 _MAX_RECORDS_PER_PRODUCER = 1 << 30
 """aiokafka's sequence numbers go wrong at twice this, where Kafka's wrap to zero."""
 
@@ -153,30 +153,23 @@ class Shard:
 
     async def _write(
         self, checkpoint: Checkpoint, rejects: list[tuple[chunks.Run, Reject]], progress: Progress
-    ) -> list[asyncio.Future[object]]:
+    ) -> Deliveries:
         producer, topics, summaries = self._producer, self._topics, checkpoint.summaries
-        state = chain(
-            state_records(
-                summaries.names.tolist(), checkpoint.rows, checkpoint.retired_names, checkpoint.seen
-            ),
-            [progress_record(progress)],
-        )
-        deliveries = await write(producer, topics.state.name, self.number, state)
-        count = progress.summary_partitions
-        for partition, which in groups(partitions_of(summaries.names, count), count):
-            own = summaries.take(which)
-            records = zip(
-                own.names.tolist(), map(msgspec.json.encode, own.each()), repeat(NO_HEADERS)
-            )
-            deliveries += await write(producer, topics.summaries.name, partition, records)
-        deliveries += await write_tombstones(
-            producer, topics.summaries.name, count, checkpoint.retired_names
-        )
-        partition = self.number % topics.rejects.partitions
-        rejected = (
-            reject_record(run, reject, self.number, checkpoint.version) for run, reject in rejects
-        )
-        return deliveries + await write(producer, topics.rejects.name, partition, rejected)
+        retired, partitions = checkpoint.retired_names, progress.summary_partitions
+        state = state_records(progress, summaries.names, checkpoint.rows, checkpoint.seen, retired)
+        deliveries = await write(producer, topics.state.name, self.number, *state)
+        for start in range(0, summaries.names.size, _SUMMARIES_AT_A_TIME):
+            some = summaries.take(slice(start, start + _SUMMARIES_AT_A_TIME))
+            records = Outgoing(some.names, encode_summaries(some))
+            deliveries += await write_by_key(producer, topics.summaries.name, partitions, records)
+        if retired:
+            records = tombstones(Spans.of(retired))
+            deliveries += await write_by_key(producer, topics.summaries.name, partitions, records)
+        if rejects:
+            records = reject_records(rejects, self.number, checkpoint.version)
+            partition = self.number % topics.rejects.partitions
+            deliveries += await write(producer, topics.rejects.name, partition, records)
+        return deliveries
 
     async def close(self) -> None:
         async with self._lock:

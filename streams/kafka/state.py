@@ -4,20 +4,21 @@ Names are UTF-8, in which the bytes 0xFE and 0xFF never occur. They begin the ot
 """
 
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
-from itertools import repeat
 
 import msgspec
+import numpy as np
 
 from streams.core.errors import FlipstreamError
 from streams.core.native import Flags
-from streams.core.row import Rows, opaque
+from streams.core.row import Rows
+from streams.core.spans import Spans
 from streams.core.table import Table
 from streams.kafka.marks import Mark
 from streams.kafka.reading import last_of_each_key
 from streams.kafka.topics import Topics
-from streams.kafka.writing import NO_HEADERS, Record
+from streams.kafka.writing import Outgoing
 from streams.wire.decoder import Records
 
 PROGRESS_FORMAT = 1
@@ -65,20 +66,23 @@ class Progress(msgspec.Struct):
 
 
 def state_records(
-    names: list[bytes],
+    progress: Progress,
+    names: Spans,
     rows: Rows,
-    retired: Sequence[bytes] = (),
     seen: Sequence[tuple[bytes, int, bytes | None]] = (),
-) -> Iterator[Record]:
-    yield from zip(names, opaque(rows).tolist(), repeat(NO_HEADERS))
-    yield from zip(retired, repeat(None), repeat(NO_HEADERS))
-    for coin, boot, stored in seen:
-        yield _SEEN_KEY.pack(_SEEN_PREFIX, boot) + coin, stored, NO_HEADERS
-
-
-def progress_record(progress: Progress) -> Record:
-    """It is the last that a checkpoint writes."""
-    return _PROGRESS_KEY, bytes([PROGRESS_FORMAT]) + msgspec.msgpack.encode(progress), NO_HEADERS
+    retired: Sequence[bytes] = (),
+) -> tuple[Outgoing, Outgoing]:
+    """One checkpoint's records, of which the progress comes last."""
+    starts = np.arange(len(rows)) * rows.itemsize
+    others = {
+        **dict.fromkeys(retired),
+        **{_SEEN_KEY.pack(_SEEN_PREFIX, boot) + coin: stored for coin, boot, stored in seen},
+        _PROGRESS_KEY: bytes([PROGRESS_FORMAT]) + msgspec.msgpack.encode(progress),
+    }
+    return (
+        Outgoing(names, Spans(rows.view(np.uint8), starts, starts + rows.itemsize)),
+        Outgoing(Spans.of(list(others)), Spans.of_nullable(list(others.values()))),
+    )
 
 
 def are_progress(records: Records) -> Flags:

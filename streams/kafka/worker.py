@@ -87,7 +87,7 @@ class Worker:
         # Compiling later would keep the groups waiting past their session timeout.
         await asyncio.to_thread(warm_up, self.settings.standards)
         self._router = Router(cluster, found, self.metrics)
-        self._agent = Agent(cluster, found, self.metrics, watch)
+        self._agent = Agent(cluster, found, self.metrics, watch, self._router.lag)
         if life.restarts:
             await asyncio.gather(
                 *map(cluster.dismiss_former_self, (self._router.group, self._agent.group))

@@ -1,30 +1,64 @@
-"""Writing many records with few calls."""
+"""Writing many records, from columns, with no Python object for each."""
 
 import asyncio
-from collections.abc import Iterable, Iterator
-from typing import Any
+from collections.abc import Iterator
+from functools import cache
+from typing import Any, NamedTuple
 
 import aiokafka
 import numpy as np
 
-from streams.core.native import Ints
-from streams.core.spans import Spans
+from streams.core.native import Bytes, Ints, kernel, step
+from streams.core.spans import Spans, copy_bytes
+from streams.kafka import seams
 from streams.kafka.checksums import partitions_of
-from streams.kafka.cluster import Cluster
+from streams.kafka.cluster import MAX_RECORD_BYTES, Cluster
 
-Record = tuple[bytes | None, bytes | None, list[tuple[str, bytes]]]
-"""Key, value and headers."""
-NO_HEADERS: list[tuple[str, bytes]] = []
+Deliveries = list[asyncio.Future[Any]]
+
+_BATCH_BYTES = MAX_RECORD_BYTES - 100_000
+_RECORD_OVERHEAD_BYTES = 24
+_NO_HEADERS = Spans.of([])
+
+
+class Outgoing(NamedTuple):
+    keys: Spans
+    values: Spans
+    headers: Spans = _NO_HEADERS
+    """For each record, what `encode_headers` gives; or else for none."""
+
+
+def encode_headers(headers: dict[str, object]) -> bytes:
+    parts = [text.encode() for name, value in headers.items() for text in (name, str(value))]
+    return _varint(len(headers)) + b"".join([_varint(len(part)) + part for part in parts])
+
+
+@cache
+def _varint(natural: int) -> bytes:
+    buffer = bytearray(10)
+    return bytes(buffer[: _put_varint(buffer, 0, natural)])
 
 
 def groups(labels: Ints, count: int) -> Iterator[tuple[int, Ints]]:
     """Each label below `count` that occurs, with the places where it does, in order."""
-    # A stable sort of narrow integers is a radix sort.
-    order = np.argsort(labels.astype(np.min_scalar_type(count)), kind="stable")
-    stops = np.bincount(labels, minlength=count).cumsum().tolist()
-    for label, (start, stop) in enumerate(zip([0, *stops], stops, strict=False)):
-        if start < stop:
-            yield label, order[start:stop]
+    order, stops = np.empty(len(labels), np.int64), np.zeros(count + 1, np.int64)
+    _sort_by_counting(labels, order, stops)
+    bounds = [0, *stops[:count].tolist()]
+    for label in range(count):
+        if bounds[label] < bounds[label + 1]:
+            yield label, order[bounds[label] : bounds[label + 1]]
+
+
+@kernel
+def _sort_by_counting(labels: Ints, order: Ints, stops: Ints) -> None:
+    for label in labels:
+        stops[label + 1] += 1
+    for label in range(1, len(stops)):
+        stops[label] += stops[label - 1]
+    for i in range(len(labels)):
+        label = np.uint64(labels[i])
+        order[np.uint64(stops[label])] = i
+        stops[label] += 1
 
 
 async def send_chunks(
@@ -44,26 +78,91 @@ async def send_chunks(
 
 
 async def write(
-    producer: aiokafka.AIOKafkaProducer, topic: str, partition: int, records: Iterable[Record]
-) -> list[asyncio.Future[Any]]:
+    producer: aiokafka.AIOKafkaProducer, topic: str, partition: int, *parts: Outgoing
+) -> Deliveries:
     """Queue records in order. They have arrived only once every returned future is done."""
-    deliveries, batch = [], producer.create_batch()
-    for key, value, headers in records:
-        while batch.append(key=key, value=value, timestamp=None, headers=headers) is None:
-            deliveries.append(await producer.send_batch(batch, topic, partition=partition))
-            batch = producer.create_batch()
-    if batch.record_count():
-        deliveries.append(await producer.send_batch(batch, topic, partition=partition))
-    return deliveries
+    return [
+        await producer.send_batch(seams.ReadyBatch(producer, *batch), topic, partition=partition)
+        for batch in batches(*parts)
+    ]
 
 
-async def write_tombstones(
-    producer: aiokafka.AIOKafkaProducer, topic: str, partitions: int, keys: list[bytes]
-) -> list[asyncio.Future[Any]]:
+async def write_by_key(
+    producer: aiokafka.AIOKafkaProducer,
+    topic: str,
+    partitions: int,
+    records: Outgoing,
+    placed_by: Spans | None = None,
+) -> Deliveries:
+    """Each record goes where Java would put its key, or else its name in `placed_by`."""
     deliveries = []
-    for partition, which in (
-        groups(partitions_of(Spans.of(keys), partitions), partitions) if keys else ()
+    for partition, own in groups(
+        partitions_of(records.keys if placed_by is None else placed_by, partitions), partitions
     ):
-        tombstones = ((keys[number], None, NO_HEADERS) for number in which.tolist())
-        deliveries += await write(producer, topic, partition, tombstones)
+        part = Outgoing(records.keys.take(own), records.values.take(own))
+        deliveries += await write(producer, topic, partition, part)
     return deliveries
+
+
+def tombstones(keys: Spans) -> Outgoing:
+    return Outgoing(keys, Spans.nulls(keys.size))
+
+
+def batches(*parts: Outgoing) -> Iterator[tuple[memoryview, int]]:
+    """Each batch's records in Kafka's format, valid until the next, and their count."""
+    buffer, used, count = np.empty(MAX_RECORD_BYTES, np.uint8), 0, 0
+    for part in parts:
+        done = 0
+        while done < part.keys.size:
+            added, used = _pack(*part, done, buffer, used, count)
+            done, count = done + added, count + added
+            if done < part.keys.size:
+                assert count, "every record that we write fits in a batch by itself"
+                yield buffer.data[:used], count
+                used = count = 0
+    if count:
+        yield buffer.data[:used], count
+
+
+@step
+def _put_varint(out: Any, at: int, value: int) -> int:
+    """A zigzag integer, in groups of seven bits."""
+    rest = value << 1 ^ value >> 63
+    while rest >= 0x80:
+        out[at], at, rest = rest & 0x7F | 0x80, at + 1, rest >> 7
+    out[at] = rest
+    return at + 1
+
+
+@step
+def _varint_bytes(value: int) -> int:
+    return 1 + (value >= 1 << 6) + (value >= 1 << 13) + (value >= 1 << 20)
+
+
+@step
+def _put_string(out: Bytes, at: int, strings: Spans, i: int) -> int:
+    start, stop = strings.start[i], strings.stop[i]
+    return copy_bytes(strings.data, start, stop, out, _put_varint(out, at, max(stop - start, -1)))
+
+
+@kernel
+def _pack(
+    keys: Spans, values: Spans, headers: Spans, first: int, out: Bytes, at: int, count: int
+) -> tuple[int, int]:
+    """Add records to a batch that has `count`, while they fit. Return how many, and its size."""
+    for i in range(first, len(keys.start)):
+        key, value = max(keys.stop[i] - keys.start[i], 0), max(values.stop[i] - values.start[i], 0)
+        tail = headers.stop[i] - headers.start[i] if len(headers.start) else 1
+        delta = count + i - first
+        size = 2 + _varint_bytes(delta) + _varint_bytes(key) + _varint_bytes(value)
+        size += key + value + tail
+        if at + size + _RECORD_OVERHEAD_BYTES > (_BATCH_BYTES if delta else len(out)):
+            return i - first, at
+        at = _put_varint(out, at, size)
+        out[at] = out[at + 1] = 0  # No attributes, and the batch's own time.
+        at = _put_string(out, _put_string(out, _put_varint(out, at + 2, delta), keys, i), values, i)
+        if len(headers.start):
+            at = copy_bytes(headers.data, headers.start[i], headers.stop[i], out, at)
+        else:
+            out[at], at = 0, at + 1
+    return len(keys.start) - first, at

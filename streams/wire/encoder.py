@@ -8,10 +8,14 @@ import numpy as np
 
 from streams.core.batch import Batch
 from streams.core.events import COUNTS, NO_SEQ, SEQUENCE, Flips, Reject
+from streams.core.figures import Summaries
+from streams.core.spans import Spans
 from streams.core.table import Refusal
+from streams.wire.lines import split_lines
 from streams.wire.mapping import STANDARD_MARK
 
 _LETTERS = str.maketrans("10", "HT")
+_encode_lines = msgspec.json.Encoder().encode_lines
 _MAX_LETTERS = 4096
 _SINGLES = (b'"outcome":"T"', b'"outcome":"H"', b"", b"")
 
@@ -44,6 +48,10 @@ def _several(outcomes: Flips) -> bytes:
         return b'"bytes":"%b"' % base64.b64encode(bits)
     digits = f"{int.from_bytes(bits):0{8 * len(bits)}b}"
     return b'"flips":"%b"' % digits[:flips].translate(_LETTERS).encode()
+
+
+def encode_summaries(summaries: Summaries) -> Spans:
+    return split_lines(_encode_lines(summaries.each()))
 
 
 def refused_as_rejects(batch: Batch, refusals: list[Refusal]) -> list[Reject]:

@@ -16,7 +16,7 @@ def split_lines(content: bytes | memoryview) -> Spans:
     [b'a', b'', b'b', b'c']
     """
     data, size = padded(content), len(content)
-    capacity = size // 32 + 1
+    capacity = size // 8 + 1  # What is not used is never given memory.
     while True:
         starts, stops = np.empty((2, capacity), np.int64)
         count = _find_lines(data, size, starts, stops)

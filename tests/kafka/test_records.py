@@ -1,6 +1,7 @@
 """The raw fetch reader, held against aiokafka's own."""
 
 import struct
+from types import SimpleNamespace
 
 import cramjam
 import pytest
@@ -13,7 +14,10 @@ from hypothesis import strategies as st
 
 from streams.core.spans import Spans
 from streams.kafka.checksums import partitions_of
+from streams.kafka.cluster import MAX_RECORD_BYTES
 from streams.kafka.records import MAX_BATCH_BYTES, Unpacker, read_fetch
+from streams.kafka.seams import ReadyBatch
+from streams.kafka.writing import Outgoing, batches, encode_headers
 from streams.supervisor import Doubt
 from tests.support.batches import CONTROL, batch, rebuilt
 
@@ -115,3 +119,25 @@ def test_any_bytes_in_a_batch_give_records_within_it_or_a_reject(body, codec, co
 def test_keys_are_partitioned_as_java_does(keys, count):
     expected = [(murmur2(key) & 0x7FFFFFFF) % count for key in keys]
     assert partitions_of(Spans.of(keys), count).tolist() == expected
+
+
+@given(
+    st.lists(st.tuples(parts, parts), min_size=1, max_size=70),
+    st.sampled_from([1, 6000]),
+    st.booleans(),
+)
+def test_aiokafka_reads_the_batches_that_we_write(pairs, scale, has_headers):
+    keys, values = [key for key, _ in pairs], [value and value[:150] * scale for _, value in pairs]
+    headers = Spans.of([encode_headers({"n": "ü" * n}) for n in range(len(pairs) * has_headers)])
+    records = Outgoing(Spans.of_nullable(keys), Spans.of_nullable(values), headers)
+    producer, found = SimpleNamespace(_txn_manager=None), []
+
+    for packed in batches(records, records):
+        raw = ReadyBatch(producer, *packed)._build()
+        read = MemoryRecords(raw).next_batch()
+        assert len(raw) < MAX_RECORD_BYTES
+        assert read.validate_crc()
+        found += [(record.key, record.value, record.headers) for record in read]
+
+    expected = [[("n", ("ü" * n).encode())] * has_headers for n in range(len(pairs))]
+    assert found == [*zip(keys, values, expected, strict=True)] * 2
