@@ -34,9 +34,12 @@ function route() {
 async function refresh() {
   const own = ++turn;
   clearTimeout(timer);
-  if (document.hidden || !access.hidden) return;
+  const isWanted = !document.hidden && access.hidden;
+  document.body.classList.toggle("asking", isWanted);
+  if (!isWanted) return;
   const [outcome] = await Promise.allSettled([view.read()]);
   if (own !== turn) return;
+  document.body.classList.remove("asking");
   timer = setTimeout(refresh, view.paceMs ?? PACE_MS);
   if (outcome.status === "rejected") return showFailure(outcome.reason);
   const { problem, lag, is_known, content, now } = outcome.value;
