@@ -42,9 +42,17 @@ def seconds_taken(action):
     return time.perf_counter() - began
 
 
-def cpu_seconds(server):
+def family(server):
     parent = psutil.Process(server.popen.pid)
-    return sum(sum(one.cpu_times()[:2]) for one in (parent, *parent.children()))
+    return [parent, *parent.children()]
+
+
+def cpu_seconds(server):
+    return sum(sum(one.cpu_times()[:2]) for one in family(server))
+
+
+def print_memory(server, when):
+    print(f"Memory {when}: {sum(one.memory_info().rss for one in family(server)) >> 20:,} MiB")
 
 
 def show(page, server):
@@ -115,6 +123,7 @@ def main():
 
         server = processes.start(*command).ready()
         fill(server, options.coins)
+        print_memory(server, "once the coins are counted")
         server.stop()
         server = processes.start(*command).ready()
         print(f"First view after a restart: {seconds_taken(lambda: show(page, server)):.2f} s")
@@ -122,6 +131,7 @@ def main():
         time.sleep(ROUND_SECONDS)  # So that the server has forgotten its answer.
         print(f"A later visit: {seconds_taken(lambda: show(page, server)):.2f} s")
         page.goto("about:blank")
+        print_memory(server, "after a restart and a visit")
         scrape(server)
         cost_of_a_page(page, server, options.rounds)
 
