@@ -203,7 +203,7 @@ class Cluster:
         """Of a group that has no members."""
         options = self.options | {"group_id": self.group(role), "enable_auto_commit": False}
         async with self.waiting("store offsets"), aiokafka.AIOKafkaConsumer(**options) as own:
-            own.assign(offsets)
+            own.assign(list(offsets))
             own.pause(*offsets)
             await own.commit(offsets)
 

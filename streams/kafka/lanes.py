@@ -64,13 +64,13 @@ class Lane:
 
 
 async def valid_offsets(cluster: Cluster, found: Topics) -> dict[TopicPartition, tuple[int, Note]]:
-    """The routers' offsets that hold for these topics. One with no note was set by an operator."""
+    """The routers' offsets that hold for these topics. One without our note is an operator's."""
     ours, valid = Note.for_topics(found), {}
     for tp, (offset, text) in (await cluster.group_offsets("router")).items():
         try:
-            note = msgspec.json.decode(text, type=Note) if text else ours
+            note = msgspec.json.decode(text, type=Note)
         except msgspec.DecodeError:
-            continue
+            note = ours
         if tp.topic == found.input.name and note.topics == ours.topics:
             valid[tp] = offset, note
     return valid

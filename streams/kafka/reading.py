@@ -31,7 +31,7 @@ class Reader:
         consumer = cluster.consumer(auto_offset_reset="earliest", fetch_max_wait_ms=200, **options)
         try:
             await cluster.patiently("admit a reader", consumer.start)
-            consumer.assign(partitions)
+            consumer.assign(list(partitions))
             yield cls(cluster, consumer)
         finally:
             await consumer.stop()

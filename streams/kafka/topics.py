@@ -107,8 +107,15 @@ async def ensure(
     """The topics with these roles and names, created if need be."""
     shards = shards or cluster.settings.shards or DEFAULT_SHARDS
     found = await cluster.topics(*names.values())
+    # aiokafka takes -1, the broker's default replication, only beside empty assignments.
     missing = [
-        NewTopic(name, 1 if role == "rejects" else shards, replicas, {}, CONFIGS[role] | config)
+        NewTopic(
+            name,
+            1 if role == "rejects" else shards,
+            replicas,
+            {} if replicas < 0 else None,
+            CONFIGS[role] | config,
+        )
         for role, name in names.items()
         for replicas, config in [(like or {}).get(role, Like())]
         if name not in found

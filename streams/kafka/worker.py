@@ -15,12 +15,13 @@ from streams.kafka.router import Router
 from streams.kafka.warmup import warm_up
 from streams.metrics import Metrics
 from streams.settings import Settings
-from streams.supervisor import Life, end_all
+from streams.supervisor import Doubt, Life, end_all
 from streams.web.server import serve
 
 log = logging.getLogger(__name__)
 
 _TELL_SECONDS = 8
+_JOIN_SECONDS = 90
 
 
 class Worker:
@@ -67,8 +68,9 @@ class Worker:
                     raise
 
     async def _tell_of_problems(self) -> None:
-        """Log a problem that lasts, at growing intervals, and its end."""
-        began, tell_after = time.monotonic(), _TELL_SECONDS
+        """Log a problem that lasts, at growing intervals, and its end. Give up on a hung join."""
+        began = joining_since = time.monotonic()
+        tell_after = _TELL_SECONDS
         while True:
             await asyncio.sleep(1)
             lasted = time.monotonic() - began
@@ -79,6 +81,10 @@ class Worker:
             elif lasted > tell_after:
                 log.warning("not counting for %d s: %s", lasted, problem)
                 tell_after += min(tell_after, 60)
+            if not (problem or "").startswith("taking over"):
+                joining_since = time.monotonic()
+            elif time.monotonic() - joining_since > _JOIN_SECONDS:
+                raise Doubt(f"still {problem} after {_JOIN_SECONDS} s")
 
     async def _work(self, cluster: Cluster) -> None:
         life, watch = self._life, self._life.watch

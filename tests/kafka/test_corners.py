@@ -1,13 +1,16 @@
 """What operators do to a running application. Counts stay right, or it halts and says why."""
 
+import asyncio
 import json
 import signal
 
 import pytest
-from confluent_kafka import Consumer, ConsumerGroupTopicPartitions, TopicPartition
+from aiokafka import TopicPartition
 from confluent_kafka.admin import AlterConfigOpType, ConfigEntry, ConfigResource, NewPartitions
 
+from streams.kafka.client import on_cluster
 from streams.kafka.topics import CONFIGS
+from streams.settings import Settings
 from tests.support.kafka import App, event
 from tests.support.processes import eventually, flipstream, json_lines
 
@@ -49,12 +52,17 @@ def halts(worker, *words):
     assert all(word in worker.log.splitlines()[-1] for word in words), worker.log
 
 
-def set_router_offsets(app, offset, note=""):
-    places = [
-        TopicPartition(app.input, n, offset, note) for n in range(app.partition_count(app.input))
-    ]
-    wanted = ConsumerGroupTopicPartitions(app.topic("router"), places)
-    eventually(lambda: not only(app.admin.alter_consumer_group_offsets([wanted])).exception())
+def set_router_offset(app, offset):
+    """In the first partition, keeping the note beside it."""
+
+    async def move(cluster):
+        while await cluster.members(cluster.group("router")):
+            await asyncio.sleep(0.1)
+        first = TopicPartition(app.input, 0)
+        _, note = (await cluster.group_offsets("router"))[first]
+        await cluster.set_offsets("router", {first: (offset, note)})
+
+    on_cluster(Settings(broker=app.address, app_id=app.id), move)
 
 
 def test_deleted_consumer_groups_double_nothing(app, stopped):
@@ -131,7 +139,7 @@ def test_a_compacted_input_halts(app, running):
 
 
 def test_an_input_that_ends_below_our_offset_halts(app, stopped):
-    set_router_offsets(app, 1000)
+    set_router_offset(app, 1000)
     halts(app.worker(), "1000 had been read")
 
 
@@ -212,9 +220,7 @@ def test_an_offset_routed_twice_under_two_mappings_is_not_both_a_reject_and_a_fl
     eventually(lambda: len(app.rejects()) == 3)
     worker.kill()
     # As if it had died between sending and committing.
-    reader = Consumer(app.client | {"group.id": app.topic("router")})
-    (place,) = reader.committed([TopicPartition(app.input, 0)], 60)
-    set_router_offsets(app, 0, place.metadata)
+    set_router_offset(app, 0)
 
     worker = app.worker(*WORDS).ready()
     eventually(lambda: worker.metric("lag_records") == 0 and "other reading options" in worker.log)
@@ -229,7 +235,7 @@ def test_a_replay_counts_each_reject_once_whatever_is_run_and_forgotten(app):
     app.create(app.input, 2)
     words = ("pass", "fail", "edge")
     app.produce([event(coin, outcome=word) for word in words for coin in COINS])
-    worker = app.worker(*FEW)
+    worker = app.worker(*FEW).ready()
 
     def outstanding():
         return sum(
