@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install test test-quick lint demo bench
+.PHONY: install test test-quick lint demo faults bench
 
 install: .venv/installed
 
@@ -29,6 +29,9 @@ test-quick: .venv/installed-dev
 
 demo: install
 	$(BIN)/flipstream demo
+
+faults: .venv/installed-dev
+	$(BIN)/python -m tests.faults
 
 bench: .venv/installed-dev
 	$(BIN)/python -m benchmarks.kafka

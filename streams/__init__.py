@@ -7,6 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING
 
 _EXPORTS = {
+    "api.following": ("follow",),
     "api.posterior": ("Posterior", "posterior"),
     "api.table": ("Table",),
     "core.errors": ("FlipstreamError", "SettingError"),
@@ -18,15 +19,17 @@ _EXPORTS = {
     "questions.fleets": ("Fleet", "fleet"),
     "questions.planning": ("Plan", "plan"),
     "questions.prediction": ("Prediction", "predict"),
+    "reports": ("Retired",),
 }
 
 __all__ = [
     "Calibration", "Check", "Comparison", "Die", "Fleet", "FlipstreamError", "Plan", "Posterior",
-    "Prediction", "SettingError", "Summary", "Table", "check", "compare", "die", "fleet",
-    "forecasts", "plan", "posterior", "predict",
+    "Prediction", "Retired", "SettingError", "Summary", "Table", "check", "compare", "die",
+    "fleet", "follow", "forecasts", "plan", "posterior", "predict",
 ]  # fmt: skip
 
 if TYPE_CHECKING:
+    from streams.api.following import follow
     from streams.api.posterior import Posterior, posterior
     from streams.api.table import Table
     from streams.core.errors import FlipstreamError, SettingError
@@ -38,6 +41,7 @@ if TYPE_CHECKING:
     from streams.questions.fleets import Fleet, fleet
     from streams.questions.planning import Plan, plan
     from streams.questions.prediction import Prediction, predict
+    from streams.reports import Retired
 else:
 
     def __getattr__(name: str) -> object:

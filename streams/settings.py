@@ -269,6 +269,9 @@ class Settings:
 OPTIONS: dict[str, Option] = {f.name: f.metadata["option"] for f in fields(Settings) if f.metadata}
 STATISTICAL = ("prior", "target", "tolerance", "fair_range", "level", "silent_after")
 SECURITY = tuple(name for name in OPTIONS if name.startswith(("security_", "sasl_", "ssl_")))
+KAFKA = ("broker", "app_id", "input_topic", "output_topic", "request_timeout", *SECURITY)
+LIVE = (*KAFKA, "url", "token_file")
+"""For a command that talks to a running flipstream, through Kafka or over HTTP."""
 MQTT = ("coin_level", *(name for name in OPTIONS if name.startswith("mqtt")))
 LOGGING = ("log_format", "log_level")
 _SECRETS = ("token", "sasl_password", "ssl_key_password", "mqtt_password")

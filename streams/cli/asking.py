@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
 
 import click
 
-from streams.cli.base import LIVE, json_option
+from streams.cli.base import json_option
 from streams.core.errors import FlipstreamError, SettingError
-from streams.settings import FILE_READING, Settings
+from streams.settings import FILE_READING, LIVE, Settings
 
 if TYPE_CHECKING:
     from streams.core.figures import Summaries

@@ -14,10 +14,6 @@ import click
 from streams import logs, settings
 from streams.core.errors import FlipstreamError, SettingError
 
-KAFKA = ("broker", "app_id", "input_topic", "output_topic", "request_timeout", *settings.SECURITY)
-LIVE = (*KAFKA, "url", "token_file")
-"""For a command that talks to a running flipstream, through Kafka or over HTTP."""
-
 json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON, one object a line.")
 
 

@@ -4,8 +4,8 @@ from typing import TYPE_CHECKING
 
 import click
 
-from streams.cli.base import LIVE, command, json_option
-from streams.settings import Settings
+from streams.cli.base import command, json_option
+from streams.settings import LIVE, Settings
 
 if TYPE_CHECKING:
     from streams.core.summary import Summary

@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 
 import click
 
-from streams.cli.base import KAFKA, LIVE, command, json_option
+from streams.cli.base import command, json_option
 from streams.core.errors import FlipstreamError, SettingError
-from streams.settings import READING, Settings
+from streams.settings import KAFKA, LIVE, READING, Settings
 
 if TYPE_CHECKING:
     from streams.backups import Manifest

@@ -5,9 +5,9 @@ from typing import Literal
 
 import click
 
-from streams.cli.base import LIVE, command, json_option
+from streams.cli.base import command, json_option
 from streams.core.events import Command
-from streams.settings import READING, Settings
+from streams.settings import LIVE, READING, Settings
 
 
 def _obey(settings: Settings, action: Literal["reset", "retire"], coin: str, as_json: bool) -> None:

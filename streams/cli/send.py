@@ -6,9 +6,9 @@ from typing import TYPE_CHECKING
 import click
 
 from streams.cli.analyze import files_argument, sheet_option, skip_bad_option, total_bytes
-from streams.cli.base import LIVE, command, json_option
+from streams.cli.base import command, json_option
 from streams.core.errors import FlipstreamError, SettingError
-from streams.settings import FILE_READING, Settings
+from streams.settings import FILE_READING, LIVE, Settings
 
 if TYPE_CHECKING:
     from streams.core.batch import Batch

@@ -10,10 +10,10 @@ from typing import TYPE_CHECKING
 
 import click
 
-from streams.cli.base import KAFKA, command
+from streams.cli.base import command
 from streams.core.errors import FlipstreamError
 from streams.folders import lock_folder
-from streams.settings import LOGGING, MQTT, READING, STATISTICAL, Address, Settings
+from streams.settings import KAFKA, LOGGING, MQTT, READING, STATISTICAL, Address, Settings
 
 if TYPE_CHECKING:
     from streams.backend import Feeder

@@ -5,9 +5,9 @@ import sys
 import click
 
 from streams.cli.asking import typed
-from streams.cli.base import LIVE, command, json_option
+from streams.cli.base import command, json_option
 from streams.core.events import MAX_FLIPS
-from streams.settings import Settings, number, parse_value
+from streams.settings import LIVE, Settings, number, parse_value
 
 _INTERVAL = ("target", "tolerance", "fair_range", "level")
 _NARROWEST = 0.0001  # It takes a fair coin about two billion flips.

@@ -21,6 +21,7 @@ MISSING = -1
 
 # Secret, so that nobody can choose names that collide.
 _SEEDS = np.frombuffer(secrets.token_bytes(16), np.uint64).copy()
+_SPREAD = np.uint64(0x9E3779B97F4A7C15)  # 2^64 over the golden ratio.
 # A slot is zero, or holds 31 bits of hash above a string's number plus one.
 _NUMBER_BITS = 32
 _NUMBER_MASK = (1 << _NUMBER_BITS) - 1
@@ -87,25 +88,38 @@ def distinct(strings: Spans) -> tuple[Spans, Ints]:
 
 
 @step
-def _hash(data: Bytes, start: int, size: int, seeds: Words) -> int:
+def _two_words(data: Bytes, at: int, size: int) -> tuple[np.uint64, np.uint64]:
+    return first_bytes(word_at(data, at), size), first_bytes(word_at(data, at + 8), size - 8)
+
+
+@step
+def _hash(data: Bytes, start: int, size: int, seed: np.uint64, salt: np.uint64) -> int:
     """31 bits, from a folded multiplication per 16 bytes, in the manner of wyhash."""
-    state = seeds[0] + np.uint64(size)
-    for at in range(0, size, 16):
-        low = first_bytes(word_at(data, start + at), size - at)
-        high = first_bytes(word_at(data, start + at + 8), size - at - 8)
-        state = folded_product(low ^ seeds[1], high ^ state)
-    return np.int64(folded_product(state, seeds[1]) >> np.uint64(33))  # type: ignore[return-value]
+    state, at = seed + np.uint64(size), 0
+    while True:
+        low, high = _two_words(data, start + at, size - at)
+        state, at = folded_product(low ^ salt, high ^ state), at + 16
+        if at >= size:
+            return np.int64(state * _SPREAD >> np.uint64(33))  # type: ignore[return-value]
 
 
 @step
 def same_bytes(one: Bytes, start: int, other: Bytes, other_start: int, size: int) -> bool:
     """Compare two padded buffers, a word at a time."""
     at = 0
-    while size - at > 8:
+    while size - at > 16:
         if word_at(one, start + at) != word_at(other, other_start + at):
             return False
         at += 8
-    return not first_bytes(word_at(one, start + at) ^ word_at(other, other_start + at), size - at)
+    low, high = _two_words(one, start + at, size - at)
+    other_low, other_high = _two_words(other, other_start + at, size - at)
+    return not (low ^ other_low) | (high ^ other_high)
+
+
+@step
+def _holds(data: Bytes, bounds: Ints, number: int, other: Bytes, start: int, size: int) -> bool:
+    own_start, own_stop = bounds[np.uint64(number)], bounds[np.uint64(number + 1)]
+    return own_stop - own_start == size and same_bytes(data, own_start, other, start, size)
 
 
 @kernel
@@ -121,24 +135,24 @@ def _look_up(
     numbers: Ints,
 ) -> tuple[int, int]:
     """Number strings from `first` until one does not fit. Return where, and the new count."""
-    mask = len(slots) - 1
-    for i in range(first, len(numbers)):
+    mask, seed, salt = len(slots) - 1, seeds[0], seeds[1]
+    for i in range(np.uint64(first), np.uint64(len(numbers))):
         start = strings.start[i]
         size = max(strings.stop[i] - start, 0)
-        hashed = _hash(strings.data, start, size, seeds)
+        hashed = _hash(strings.data, start, size, seed, salt)
         slot = hashed & mask
         while True:
-            number = (slots[slot] & _NUMBER_MASK) - 1
+            entry = slots[np.uint64(slot)]
+            number = (entry & _NUMBER_MASK) - 1
             if number == MISSING or (
-                slots[slot] >> _NUMBER_BITS == hashed
-                and bounds[number + 1] - bounds[number] == size
-                and same_bytes(data, bounds[number], strings.data, start, size)
+                entry >> _NUMBER_BITS == hashed
+                and _holds(data, bounds, number, strings.data, start, size)
             ):
                 break
             slot = (slot + 1) & mask
         if number == MISSING and add:
             if count + 1 == len(bounds) or bounds[count] + size + PADDING > len(data):
-                return i, count
+                return np.int64(i), count  # type: ignore[return-value]
             bounds[count + 1] = copy_bytes(strings.data, start, start + size, data, bounds[count])
             number, count = count, count + 1
             slots[slot] = hashed << _NUMBER_BITS | count

@@ -26,6 +26,7 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # dominates any loop that hands an array to a helper.
 _OPTIONS = {"_nrt": False, "error_model": "numpy"}
 _WORD = ir.IntType(64)
+_FIRST_BYTES = np.array([(1 << 8 * count) - 1 for count in range(9)], np.uint64)
 
 
 @cache
@@ -104,9 +105,8 @@ def folded_product(context: Any, builder: Any, signature: Any, arguments: Any) -
 @step
 def first_bytes(word: np.uint64, count: int) -> np.uint64:
     """Keep the first `count` bytes of a word: none if negative, all from eight."""
-    if count >= 8:
-        return word
-    return word & ((np.uint64(1) << np.uint64(8 * max(count, 0))) - np.uint64(1))
+    mask: np.uint64 = _FIRST_BYTES[np.uint64(min(max(count, 0), 8))]
+    return word & mask
 
 
 def grown(array: NDArray[Any], size: int) -> NDArray[Any]:

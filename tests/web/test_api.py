@@ -1,11 +1,13 @@
 import gzip
 import http.client
 import json
+from contextlib import closing
 from urllib.parse import quote
 
 import psutil
 import pytest
 
+import streams
 from streams.web.coins import MAX_STREAMS
 from streams.web.flips import MAX_BODY_BYTES, MAX_VALUES
 from tests.support.processes import Processes, eventually, flipstream, json_lines
@@ -137,7 +139,7 @@ def test_requests_past_a_limit_are_refused_whole(server, coin):
 def test_readers_that_do_not_read_are_bounded_in_number_and_hold_up_nothing(processes):
     server = processes.embedded()
     fleet = [{"coin": f"c{n}", "outcome": "H"} for n in range(3000)]
-    streams = [stream(server, "/events") for _ in range(MAX_STREAMS)]
+    readers = [stream(server, "/events") for _ in range(MAX_STREAMS)]
     assert server.get("/events").status == 503
     server.post(fleet)
     before = psutil.Process(server.popen.pid).memory_info().rss
@@ -146,7 +148,7 @@ def test_readers_that_do_not_read_are_bounded_in_number_and_hold_up_nothing(proc
         assert server.post(fleet).status == 200
 
     assert psutil.Process(server.popen.pid).memory_info().rss - before < 200 << 20
-    for response in streams:
+    for response in readers:
         response.close()
     eventually(lambda: stream(server, "/events").status == 200)
 
@@ -188,3 +190,19 @@ def test_the_description_covers_the_api(server):
     server.post({"coin": "described", "outcome": "H"})
     properties = description["components"]["schemas"]["Summary"]["properties"]
     assert properties.keys() == server.get("/coins/described").json.keys()
+
+
+def test_python_follows_summaries_from_a_url_and_from_a_broker(server, app, coin):
+    for worker, where in (
+        (server, {"url": server.url}),
+        (app.worker("--shards", 2).ready(), {"broker": app.address, "app_id": app.id}),
+    ):
+        with closing(streams.follow(**where)) as changes:
+            own = (change for change in changes if change.coin == coin)
+            for flips in (1, 2):
+                worker.post({"coin": coin, "outcome": "H"})
+                assert next(own).flips == flips
+            eventually(
+                lambda worker=worker: worker.post(b"", path=f"/retire?coin={coin}").status == 200
+            )
+            assert next(own) == streams.Retired(coin)
