@@ -1,4 +1,4 @@
-"""The manual's lists agree with the code. Run this as a module to write the settings' table again."""
+"""The manual's lists agree with the code. Run as a module, it writes the table of settings."""
 
 import re
 from pathlib import Path
@@ -17,10 +17,13 @@ HEADING = "| Option | Meaning |\n|---|---|\n"
 
 def table():
     helps = {
-        p.opts[0]: p.help for c in main.commands.values() for p in c.params if p.name in OPTIONS
+        p.name: getattr(p, "help", None)
+        for c in main.commands.values()
+        for p in c.params
+        if p.opts[0][0] == "-"
     }
     return "".join(
-        f"| `{option_name(name)} {option.metavar}` | {' '.join(helps[option_name(name)].split())} |\n"
+        f"| `{option_name(name)} {option.metavar}` | {' '.join(helps[name].split())} |\n"
         for name, option in OPTIONS.items()
     )
 

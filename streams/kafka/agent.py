@@ -248,6 +248,7 @@ class Agent:
             await asyncio.sleep(1)
             if self._app.crashed:
                 security.raise_if_denied(self._app.crash_reason)
+                log.debug("Faust has crashed", exc_info=self._app.crash_reason)
                 raise Doubt(f"Faust has crashed: {self._app.crash_reason!r}")
             await check_unchanged(self._cluster, *self._topics)
             shards = self._open_shards()

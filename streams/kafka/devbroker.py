@@ -33,7 +33,8 @@ _PROPERTIES = {
     "share.coordinator.state.topic.replication.factor": 1,
     "share.coordinator.state.topic.min.isr": 1,
     "group.initial.rebalance.delay.ms": 0,
-    # These two shorten the wait after a broker is killed.
+    # These shorten the pause after a broker is lost.
+    "request.timeout.ms": 2500,
     "broker.session.timeout.ms": 3000,
     "broker.heartbeat.interval.ms": 500,
 }

@@ -1,11 +1,13 @@
 """Three brokers on loopback, which workers reach only through a proxy that can misbehave."""
 
 import asyncio
+import os
 import signal
 import socket
 import struct
 import threading
 from contextlib import ExitStack, suppress
+from unittest.mock import patch
 
 from streams.kafka.devbroker import DevBroker, free_port, new_cluster_id
 
@@ -42,6 +44,9 @@ class Brokers:
         self.proxied = ",".join(fronts)
 
     def __enter__(self):
+        # Three brokers that keep restarting would spend most of the machine on compiling.
+        quick = {"JAVA_TOOL_OPTIONS": "-XX:TieredStopAtLevel=1 -XX:+UseSerialGC"}
+        self._held.enter_context(patch.dict(os.environ, quick))
         for broker in self.all:
             self._held.push(broker)
             broker.launch()
