@@ -163,9 +163,10 @@ class Settings:
         "info", "NAME", one_of("debug", "info", "warning", "error"),
         "error, warning, info, or debug, which adds the Kafka libraries' own.")
 
-    security_protocol: str = _option(
-        "PLAINTEXT", "NAME", one_of("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
-        "PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.")
+    security_protocol: str | None = _option(
+        None, "NAME", one_of("PLAINTEXT", "SSL", "SASL_PLAINTEXT", "SASL_SSL"),
+        "PLAINTEXT, SSL, SASL_PLAINTEXT or SASL_SSL.  "
+        "[default: SASL_SSL with a user, SSL with an --ssl file, or else PLAINTEXT]")
     sasl_mechanism: str = _option(
         "PLAIN", "NAME", one_of("PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"),
         "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.")
@@ -186,14 +187,20 @@ class Settings:
     coin_level: int | None = _option(
         None, "N", number(1, 1000, whole=True), "The topic level, from 1, that names the coin.")
     mqtt_client_id: str | None = _option(
-        None, "NAME", _text, "Names the session, which keeps messages while we are down.")
+        None, "NAME", _text,
+        "Names the session, which keeps messages while we are down.  [default: made for you]")
     mqtt_username: str | None = _option(None, "NAME", _text, "Our user on the MQTT broker.")
     mqtt_password_file: Path | None = _option(
         None, "FILE", _path, "Holds the password, which may also be in FLIPSTREAM_MQTT_PASSWORD.")
+    mqtt_clear_password: str = _option(
+        "refuse", "NAME", one_of("refuse", "allow"),
+        "refuse or allow sending the password to another host without TLS.")
     mqtt_ca_file: Path | None = _option(
         None, "FILE", _path, "The authorities that vouch for it.  [default: the system's]")
     mqtt_cert_file: Path | None = _option(None, "FILE", _path, "Our certificate, for mutual TLS.")
     mqtt_key_file: Path | None = _option(None, "FILE", _path, "Its private key.")
+    mqtt_key_password_file: Path | None = _option(
+        None, "FILE", _path, "Holds the key's password, or use FLIPSTREAM_MQTT_KEY_PASSWORD.")
 
     prior: Prior = _option(
         parse_prior("uniform"), "PRIOR", parse_prior, PRIOR_HELP)
@@ -250,6 +257,7 @@ class Settings:
     sasl_password: str | None = field(default=None, repr=False)
     ssl_key_password: str | None = field(default=None, repr=False)
     mqtt_password: str | None = field(default=None, repr=False)
+    mqtt_key_password: str | None = field(default=None, repr=False)
 
     @property
     def summaries_topic(self) -> str:
@@ -274,7 +282,7 @@ LIVE = (*KAFKA, "url", "token_file")
 """For a command that talks to a running flipstream, through Kafka or over HTTP."""
 MQTT = ("coin_level", *(name for name in OPTIONS if name.startswith("mqtt")))
 LOGGING = ("log_format", "log_level")
-_SECRETS = ("token", "sasl_password", "ssl_key_password", "mqtt_password")
+_SECRETS = ("token", "sasl_password", "ssl_key_password", "mqtt_password", "mqtt_key_password")
 READING = Mapping.__struct_fields__
 FILE_READING = (*READING, "same_side", "format")
 
