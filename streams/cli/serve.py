@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import click
 
 from streams.cli.base import command
-from streams.core.errors import FlipstreamError
+from streams.core.errors import FlipstreamError, needs_extra
 from streams.folders import lock_folder
 from streams.settings import KAFKA, LOGGING, MQTT, READING, STATISTICAL, Address, Settings
 
@@ -28,12 +28,13 @@ def run(settings: Settings) -> None:
     """Count flips as they arrive, and publish each coin's summary.
 
     With --broker this is one worker of a cluster: to scale out, start the same command again.
-    Without, it takes flips over HTTP and keeps its state in --data.
+    Without, it takes flips over HTTP and keeps its state in --data. Either can also read MQTT.
 
     \b
     Examples:
       flipstream run
       flipstream run --broker 127.0.0.1:9092
+      flipstream run --mqtt mqtt://127.0.0.1 --mqtt-topic 'coins/+' --coin-level 2
     """
     from streams import supervisor
 
@@ -80,6 +81,11 @@ async def _work(settings: Settings, life: "Life", *, is_demo: bool) -> None:
         from streams.demo import feed
 
         feeders.append(feed)
+    if settings.mqtt or settings.mqtt_topic:
+        with needs_extra("mqtt"):
+            from streams.mqtt.feeder import prepare
+
+        feeders.append(await prepare(settings, life))
     if settings.broker:
         from streams.kafka.worker import Worker
 
