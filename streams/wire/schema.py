@@ -6,7 +6,7 @@ import msgspec
 from msgspec import UNSET, Meta, UnsetType
 
 from streams.core.events import MAX_FLIPS, MAX_NAME_BYTES, MAX_SEQ
-from streams.core.summary import Summary
+from streams.core.summary import SCHEMA, Summary
 from streams.wire.mapping import Mapping
 
 
@@ -18,7 +18,14 @@ _WORDS = Mapping().words()
 _LETTERS = "".join(f"{word}{word.upper()}" for word in _WORDS if len(word) == 1)
 _Name = Annotated[str, Meta(min_length=1, max_length=MAX_NAME_BYTES)] | int
 _Count = Annotated[int, Meta(ge=0, le=MAX_FLIPS)]
-_Base64 = Annotated[bytes, Meta(min_length=1)]
+_DIGIT = "[A-Za-z0-9+/]"
+_Base64 = Annotated[
+    str,
+    Meta(
+        pattern=f"^({_DIGIT}{{4}})*{_DIGIT}{{2}}({_DIGIT}{{2}}|{_DIGIT}=|==)$",
+        extra_json_schema={"contentEncoding": "base64"},
+    ),
+]
 _Word = Annotated[str, Meta(pattern=f"^({'|'.join(map(_any_case, _WORDS))})$")]
 
 
@@ -38,10 +45,13 @@ class FlipEvent(msgspec.Struct):
 
 def schemas() -> dict[str, dict[str, Any]]:
     forms = [["outcome"], ["flips"], ["bytes"], ["heads", "tails"]]
-    return {
-        "event": _schema(FlipEvent) | {"oneOf": [{"required": form} for form in forms]},
-        "summary": _schema(Summary),
+    event = _schema(FlipEvent) | {
+        "oneOf": [{"required": form} for form in forms],
+        "dependentRequired": {"heads": ["tails"], "tails": ["heads"]},
     }
+    summary = _schema(Summary)
+    summary["properties"]["schema"]["const"] = SCHEMA
+    return {"event": event, "summary": summary}
 
 
 def _schema(kind: type) -> dict[str, Any]:
