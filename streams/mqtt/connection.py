@@ -22,6 +22,8 @@ WINDOW = 1000
 
 _MAX_WAITING_BYTES = 16 << 20
 """Reading stops at this or at twice the window, which also bounds what a crash can repeat."""
+_AT_A_TIME = 100
+"""Then the loop gets a turn, so that storing one batch overlaps with reading the next."""
 _KEEPALIVE_SECONDS = 30
 _ANSWER_SECONDS = 10
 _SETTLE_SECONDS = 5
@@ -191,9 +193,9 @@ class Connection:
 
     def _read_what_has_come(self) -> None:
         """paho reads one packet a call, and TLS may hold more that the socket no longer shows."""
-        sock, count = self._client.socket(), -1
+        sock, count, enough = self._client.socket(), -1, len(self._waiting) + _AT_A_TIME
         while self.is_open and (
-            (count < len(self._waiting) and self._has_room())
+            (count < len(self._waiting) < enough and self._has_room())
             or (isinstance(sock, ssl.SSLSocket) and sock.pending())
         ):
             count = len(self._waiting)
