@@ -57,9 +57,10 @@ def test_every_command_works_across_a_kill_with_only_the_documented_acls(secured
 
         eventually(app.rejects)
         assert "unknown_outcome" in command("rejects")
+        command("rejects", "replay", "--heads", "pass")
         command("reset", "http")
         command("retire", "sent")
-        truth = {"http": (0, 0), "mqtt": (1, 0)}
+        truth = {"http": (0, 0), "late": (1, 0), "mqtt": (1, 0)}
         eventually(lambda: app.counts() == truth)
         shown = json_lines(command("show", "--json", user=as_user(secured, "reader")))
         assert {s["coin"]: (s["heads"], s["tails"]) for s in shown} == truth
@@ -68,7 +69,9 @@ def test_every_command_works_across_a_kill_with_only_the_documented_acls(secured
         eventually(lambda: any(routed.get_watermark_offsets(tp)[0] for tp in routed.assignment()))
         assert second.stop() == 0
 
-    command("backup", processes.folder / "coins.backup")
+    command("backup", backup := processes.folder / "coins.backup")
+    app = secured.prepared_app(processes)
+    command("restore", backup, "--start", "earliest")
     assert PASSWORD not in "".join([first.log, second.log, *printed])
     assert "cannot purge" not in second.log
 
