@@ -10,8 +10,8 @@ import numpy as np
 
 from streams import live
 from streams.core.batch import Batch
-from streams.core.errors import Unavailable
-from streams.core.events import NO_SEQ, SEQUENCE
+from streams.core.errors import Unavailable, Unreached
+from streams.core.events import NO_SEQ, SEQUENCE, Flips
 from streams.core.names import Names
 from streams.core.native import Ints, grown, kernel
 from streams.settings import Settings
@@ -19,6 +19,7 @@ from streams.settings import Settings
 log = logging.getLogger(__name__)
 
 _EVENTS_AT_A_TIME = 100_000
+_MAX_FLIPS = 800_000
 _FIRST_CONTACT_SECONDS = 5
 _FIRST_RETRY_SECONDS, _MAX_RETRY_SECONDS = 0.1, 2.0
 
@@ -58,12 +59,30 @@ def send(settings: Settings, batches: Iterable[Batch]) -> Sent:
     with live.connect(settings) as connection:
         for batch in batches:
             for start in range(0, len(batch), _EVENTS_AT_A_TIME):
-                part = batch.take(slice(start, start + _EVENTS_AT_A_TIME))
+                part = _shortened(batch.take(slice(start, start + _EVENTS_AT_A_TIME)))
                 stamper.stamp(part)
                 _deliver(connection, part, is_first=not events)
                 events += len(part)
                 flips += sum(np.where(part.kind < SEQUENCE, 1, part.column("flips")).tolist())
     return Sent(events, flips)
+
+
+def _shortened(batch: Batch) -> Batch:
+    """Cut sequences to fit in a Kafka record. One that has an identity must stay whole."""
+    if not ((batch.kind == SEQUENCE) & (batch.column("flips") > _MAX_FLIPS)).any():
+        return batch
+    events = []
+    for event in batch.events():
+        kind, flips, _, bits = event.outcomes
+        if kind != SEQUENCE or event.seq != NO_SEQ:
+            events.append(event)
+            continue
+        for start in range(0, flips, _MAX_FLIPS):
+            piece = Flips(
+                kind, min(flips - start, _MAX_FLIPS), 0, bits[start // 8 :][: _MAX_FLIPS // 8]
+            )
+            events.append(event._replace(outcomes=piece))
+    return Batch.of(events)
 
 
 def _deliver(connection: live.Connection, batch: Batch, *, is_first: bool) -> None:
@@ -72,6 +91,8 @@ def _deliver(connection: live.Connection, batch: Batch, *, is_first: bool) -> No
         try:
             return connection.send(batch)
         except Unavailable as error:
+            # Giving up on what may have been stored would invite a second run, which doubles it.
+            is_first = is_first and isinstance(error, Unreached)
             if is_first and time.monotonic() - began > _FIRST_CONTACT_SECONDS:
                 raise
             if not is_first and wait == _FIRST_RETRY_SECONDS:

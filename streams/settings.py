@@ -312,8 +312,7 @@ def load(options: Lookup[str, Any], variables: Lookup[str, str], config: Path | 
         if f"{name}_file" in options:
             values[name] = _secret(values.get(f"{name}_file"), variables, name)
     settings = Settings(**values)
-    settings.mapping.paths()
-    settings.mapping.words()
+    settings.mapping.check()
     return settings
 
 

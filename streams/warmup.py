@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from streams.core import query
+from streams.core import posterior, query
 from streams.core.batch import Batch
 from streams.core.figures import compute_figures
 from streams.core.ledger import Ledger
@@ -22,5 +22,6 @@ def warm_up(standards: Standards) -> Batch:
     summaries = ledger.checkpoint(now_ms=1).summaries
     for standard in standards.all:
         compute_figures(ledger.table.rows, np.zeros(len(batch), np.int64), [standard])
+    posterior.curve(standards.all[-1].prior)
     query.page(summaries, query.Filter("c").passes(summaries, 1), "coin", None, 1, 1)
     return batch

@@ -114,6 +114,7 @@ def test_state_moves_to_another_input_at_stated_offsets(app, file):
 
     assert "every partition" in refusal(file, *other.options, "--start", "1:0", status=2)
     flipstream("restore", file, *other.options, "--start", "0:20")
+    other.delete_groups()
 
     other.worker()
     other.reaches(heads(3))

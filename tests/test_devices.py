@@ -112,6 +112,27 @@ def test_the_embedded_life_cycle_and_replay(processes):
     assert "no coin 'b'" in flipstream("reset", "b", "--url", server.url, status=1).stderr
 
 
+def test_an_event_refused_by_a_full_coin_is_counted_by_a_replay_after_a_reset(processes):
+    server = processes.embedded()
+    server.post(
+        [
+            {"coin": "c", "heads": 10**15, "tails": 0},
+            {"coin": "c", "outcome": 1, "boot": 1, "seq": 0},
+        ]
+    )
+    server.post(b"", path="/reset?coin=c")
+    server.post(b"", path="/rejects/replay")
+    assert server.get("/coins/c").json["flips"] == 1
+
+
+def test_send_cuts_a_long_sequence_to_fit_kafka(app):
+    app.worker("--shards", 2)
+    flipstream(
+        "send", "-", *app.options, stdin=b'{"coin":"c","flips":"%bT"}\n' % (b"H" * 1_200_000)
+    )
+    app.reaches({"c": (1_200_000, 1)})
+
+
 def test_a_flood_of_names_meets_the_limit_and_other_coins_keep_counting(processes):
     server = processes.embedded("--max-coins", 10)
     flood = [{"coin": f"c{number}", "outcome": "H"} for number in range(1000)]

@@ -61,6 +61,7 @@ def test_the_first_matching_rule_wins_and_keeps_what_it_does_not_change(loaded):
         ("", {"url": "http://user:hunter2@host"}, r"'http://\.\.\.@host'"),
         ("", {"heads": ("x",), "tails": ("X",)}, "more than one"),
         ("", {"coin_field": "a", "outcome_field": "a.b"}, "overlap"),
+        ("", {"coin": "x" * 257}, "1 to 256 bytes"),
         ("tolerence = 0.1", {}, "did you mean tolerance"),
         ("shards = true", {}, "shards in .*c.toml is True"),
         ("[[coins]]\ntarget = 0.1", {}, "no pattern in rule 1"),

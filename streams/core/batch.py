@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -104,6 +105,28 @@ class Batch:
             taken.bits = self.sequences().take(which).joined()
         return taken
 
+    def grouped(self, group_of_coin: Ints, count: int) -> Iterator[tuple[int, "Batch"]]:
+        """Each group that has events, with them in order."""
+        stops, moves = np.zeros(count + 1, np.int64), np.empty(len(self), np.int64)
+        _plan_moves(self.coin, group_of_coin, stops, moves)
+
+        def moved(column: NDArray[Any]) -> NDArray[Any]:
+            # One pass that writes to a few places is far quicker than a strided read for each.
+            _move(column, moves, out := np.empty_like(column))
+            return out
+
+        whole = Batch(self.names, moved(self.coin), moved(self.kind), moved(self.place))
+        for name in OPTIONAL_COLUMNS:
+            setattr(whole, name, moved(getattr(self, name)))
+        if len(self.bits):
+            sequences = self.sequences()
+            whole.bits = Spans(
+                sequences.data, moved(sequences.start), moved(sequences.stop)
+            ).joined()
+        for group, (start, stop) in enumerate(pairwise([0, *stops[:count].tolist()])):
+            if start < stop:
+                yield group, whole.take(slice(start, stop))
+
 
 def concatenate(batches: Sequence[Batch]) -> Batch:
     """One batch after another."""
@@ -111,7 +134,7 @@ def concatenate(batches: Sequence[Batch]) -> Batch:
         return batches[0] if batches else Batch.of([])
     names = Names()
     whole = Batch(
-        coin=np.concatenate([names.add(batch.names)[batch.coin] for batch in batches]),
+        coin=np.concatenate([names.add(batch.names).take(batch.coin) for batch in batches]),
         names=names.spans,
         kind=np.concatenate([batch.kind for batch in batches]),
         place=np.concatenate([batch.place for batch in batches]),
@@ -140,10 +163,30 @@ def _renumber(coin: Ints, new_plus_one: Ints, used: Ints) -> int:
     """Number the coins again by first appearance, and list their old numbers in `used`."""
     count = 0
     for i in range(len(coin)):
-        old = coin[i]
+        old = np.uint64(coin[i])
         if not new_plus_one[old]:
             used[count] = old
             count += 1
             new_plus_one[old] = count
         coin[i] = new_plus_one[old] - 1
     return count
+
+
+@kernel
+def _plan_moves(coin: Ints, group_of_coin: Ints, stops: Ints, moves: Ints) -> None:
+    """A counting sort: where each event goes, and where each group then stops."""
+    for i in range(len(coin)):
+        moves[i] = group_of_coin[np.uint64(coin[i])]
+        stops[np.uint64(moves[i] + 1)] += 1
+    for group in range(1, len(stops)):
+        stops[group] += stops[group - 1]
+    for i in range(len(coin)):
+        own = np.uint64(moves[i])
+        moves[i] = stops[own]
+        stops[own] += 1
+
+
+@kernel
+def _move(column: NDArray[Any], moves: Ints, out: NDArray[Any]) -> None:
+    for i in range(len(column)):
+        out[np.uint64(moves[i])] = column[i]

@@ -16,6 +16,10 @@ class Unavailable(FlipstreamError):
     """It cannot be done now. It may have been done in part, and may be tried again."""
 
 
+class Unreached(Unavailable):
+    """Nothing answered, so nothing was done."""
+
+
 @contextmanager
 def needs_extra(extra: str) -> Iterator[None]:
     """Surrounds the imports of an optional feature."""

@@ -86,11 +86,15 @@ class Agent:
         app = _App(
             self.group,
             TableManager=_NoTables,
-            broker=[f"kafka://{address}" for address in str(settings.broker).split(",")],
+            broker=[
+                f"kafka://{address}"
+                for address in self._cluster.options["bootstrap_servers"].split(",")
+            ],
             broker_client_id=self._cluster.options["client_id"],
             broker_request_timeout=max(settings.request_timeout, SESSION_TIMEOUT_SECONDS),
             broker_session_timeout=SESSION_TIMEOUT_SECONDS,
             broker_heartbeat_interval=HEARTBEAT_SECONDS,
+            broker_rebalance_timeout=2 * SESSION_TIMEOUT_SECONDS,
             broker_commit_interval=1,
             consumer_metadata_max_age_ms=METADATA_AGE_SECONDS * 1000,
             key_serializer="raw",
@@ -250,6 +254,7 @@ class Agent:
                 security.raise_if_denied(self._app.crash_reason)
                 log.debug("Faust has crashed", exc_info=self._app.crash_reason)
                 raise Doubt(f"Faust has crashed: {self._app.crash_reason!r}")
+            await self._cluster.patiently("name its brokers", self._cluster.refresh_brokers)
             await check_unchanged(self._cluster, *self._topics)
             shards = self._open_shards()
             ends = await self._cluster.ends([shard.routed for shard in shards])

@@ -28,7 +28,7 @@ from streams.wire.mapping import Mapping
 Spawn = Callable[[Coroutine[Any, Any, None]], asyncio.Task[None]]
 
 _DRAIN_SECONDS = 5
-_MAX_VALUE_BYTES = MAX_RECORD_BYTES - 1000
+MAX_VALUE_BYTES = MAX_RECORD_BYTES - 1000
 
 
 class KafkaBackend:
@@ -77,14 +77,14 @@ class KafkaBackend:
             is_alone = np.bincount(batch.place, minlength=len(values)) == 1
             is_alone[[reject.place for reject in batch.rejects]] = False
             outgoing = Outgoing(coins.take(np.where(is_alone, coin, -1)), records.values)
-        fits = outgoing.keys.sizes() + outgoing.values.sizes() <= _MAX_VALUE_BYTES
+        fits = outgoing.keys.sizes() + outgoing.values.sizes() <= MAX_VALUE_BYTES
         await self.produce(
             Outgoing(*(part.take(fits) for part in outgoing[:2])), coins.take(coin[fits])
         )
         too_long = np.flatnonzero(~fits).tolist()
         if not too_long:
             return Receipt(len(batch), batch.rejects)
-        detail = f"it is over {_MAX_VALUE_BYTES:,} bytes, too long for Kafka; it was not kept"
+        detail = f"it is over {MAX_VALUE_BYTES:,} bytes, too long for Kafka; it was not kept"
         found = [reject for reject in batch.rejects if reject.place not in too_long]
         found += [Reject(n, 0, "too_long", detail, None, None) for n in too_long]
         return Receipt(int(fits[batch.place].sum()), sorted(found, key=lambda r: r.place))

@@ -14,7 +14,6 @@ from streams.core.native import Ints
 from streams.core.spans import Spans
 from streams.kafka.checksums import partitions_of
 from streams.kafka.cluster import MAX_RECORD_BYTES
-from streams.kafka.writing import groups
 
 CHUNK_FORMAT = 1
 MAX_REJECT_BYTES = 900_000
@@ -75,11 +74,8 @@ _decode = msgspec.msgpack.Decoder(_Chunk).decode
 
 def split(batch: Batch, envelope: Envelope) -> dict[int, list[bytes]]:
     """Each shard's chunks. Events go by their coin, and rejects by their partition."""
-    shard_of_event = partitions_of(batch.names, envelope.shards)[batch.coin]
-    chunks = {
-        shard: list(_event_chunks(batch.take(own), envelope))
-        for shard, own in groups(shard_of_event, envelope.shards)
-    }
+    by_shard = batch.grouped(partitions_of(batch.names, envelope.shards), envelope.shards)
+    chunks = {shard: list(_event_chunks(own, envelope)) for shard, own in by_shard}
     rejects: dict[int, list[Reject]] = {}
     for reject in batch.rejects:
         shard = envelope.run_at(reject.place).partition % envelope.shards
@@ -87,6 +83,12 @@ def split(batch: Batch, envelope: Envelope) -> dict[int, list[bytes]]:
     for shard, own_rejects in rejects.items():
         chunks.setdefault(shard, []).extend(_reject_chunks(own_rejects, envelope))
     return chunks
+
+
+def seals(envelope: Envelope) -> dict[int, list[bytes]]:
+    """For every shard, word that it has seen all before each run's first offset."""
+    chunk = encode(Batch.of([]), msgspec.structs.replace(envelope, seals=True))
+    return {shard: [chunk] for shard in range(envelope.shards)}
 
 
 def fitted(reject: Reject) -> Reject:

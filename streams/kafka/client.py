@@ -11,14 +11,14 @@ import numpy as np
 from aiokafka.errors import KafkaError
 
 from streams.core.batch import Batch
-from streams.core.errors import Unavailable
+from streams.core.errors import FlipstreamError, Unavailable
 from streams.core.events import Command
 from streams.core.figures import Summaries
 from streams.core.spans import Spans
 from streams.core.summary import Summary
 from streams.core.view import View
 from streams.kafka import security
-from streams.kafka.backend import KafkaBackend
+from streams.kafka.backend import MAX_VALUE_BYTES, KafkaBackend
 from streams.kafka.cluster import DEADLINE_SECONDS, Cluster
 from streams.kafka.writing import Outgoing
 from streams.reports import RejectGroup, Replayed, Retired
@@ -85,7 +85,13 @@ class KafkaConnection:
 
     def send(self, batch: Batch) -> None:
         coins = batch.names.take(batch.coin)
-        producing = self._backend.produce(Outgoing(coins, Spans.of(encode_events(batch))), coins)
+        values = Spans.of(encode_events(batch))
+        if values.sizes().max(initial=0) > MAX_VALUE_BYTES:
+            raise FlipstreamError(
+                f"an event with its own boot and seq takes over {MAX_VALUE_BYTES:,} bytes, "
+                "too many for Kafka; cut it into several, or send it to an embedded server"
+            )
+        producing = self._backend.produce(Outgoing(coins, values), coins)
         try:
             self._wait(asyncio.wait_for(producing, DEADLINE_SECONDS))
         except TimeoutError:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections.abc import AsyncIterator, Awaitable, Callable, Collection
-from contextlib import asynccontextmanager, suppress
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from typing import Any, NamedTuple, Self, TypeVar
 
 import aiokafka
@@ -17,6 +17,7 @@ from aiokafka.protocol.group import LeaveGroupRequest
 from streams.core.errors import Unavailable
 from streams.kafka import seams, security
 from streams.settings import Settings
+from streams.supervisor import end_all
 
 log = logging.getLogger(__name__)
 
@@ -50,9 +51,13 @@ class Member(NamedTuple):
 
 
 class Cluster:
+    admin: AIOKafkaAdminClient
+    _offsets: aiokafka.AIOKafkaConsumer
+
     def __init__(self, settings: Settings, worker_name: str | None = None) -> None:
         self.settings = settings
         self.is_connected = False
+        self._held = AsyncExitStack()
         self.options: dict[str, Any] = {
             "bootstrap_servers": settings.broker,
             "client_id": f"{settings.app_id}-{worker_name}" if worker_name else settings.app_id,
@@ -60,9 +65,6 @@ class Cluster:
             "metadata_max_age_ms": METADATA_AGE_SECONDS * 1000,
             **security.client_options(settings),
         }
-        self.admin = AIOKafkaAdminClient(**self.options)
-        # It reads nothing. Being `read_uncommitted`, it is told each log's real end.
-        self._offsets = aiokafka.AIOKafkaConsumer(**self.options)
         self._waits: dict[object, tuple[float, str]] = {}
 
     async def __aenter__(self) -> Self:
@@ -74,8 +76,7 @@ class Cluster:
         return self
 
     async def __aexit__(self, *_: object) -> None:
-        await self._offsets.stop()
-        await self.admin.close()
+        await self._held.aclose()
 
     async def connect(self) -> None:
         """Allow a broker that was started a moment ago the time to open its port."""
@@ -83,9 +84,7 @@ class Cluster:
         deadline = time.monotonic() + _CONNECT_SECONDS
         while True:
             try:
-                await self.admin.start()
-                await seams.describe_topics(self.admin, [])
-                await self._offsets.start()
+                await self._start_clients()
                 self.is_connected = True
                 return
             except errors.KafkaConnectionError:
@@ -96,6 +95,26 @@ class Cluster:
             if time.monotonic() > deadline:
                 raise Unavailable(f"cannot reach Kafka at {self.settings.broker}; {remedy}")
             await asyncio.sleep(_RETRY_SECONDS)
+
+    async def _start_clients(self) -> None:
+        """aiokafka tries addresses in turn, and would wait on a frozen one for every new client."""
+        await self._held.aclose()
+        self.options["bootstrap_servers"] = await _first_to_answer(
+            self.options, str(self.settings.broker)
+        )
+        self.admin = AIOKafkaAdminClient(**self.options)
+        self._held.push_async_callback(self.admin.close)
+        await self.admin.start()
+        await self.refresh_brokers()
+        # It reads nothing. Being `read_uncommitted`, it is told each log's real end.
+        self._offsets = aiokafka.AIOKafkaConsumer(**self.options)
+        self._held.push_async_callback(self._offsets.stop)
+        await self._offsets.start()
+
+    async def refresh_brokers(self) -> None:
+        """New clients start from the brokers that the cluster now takes to be alive."""
+        if live := await seams.live_brokers(self.admin):
+            self.options["bootstrap_servers"] = ",".join(map(str, live))
 
     @asynccontextmanager
     async def waiting(self, purpose: str) -> AsyncIterator[None]:
@@ -144,7 +163,7 @@ class Cluster:
                 await producer.stop()
 
     def consumer(self, **options: Any) -> aiokafka.AIOKafkaConsumer:
-        sizes = {"max_partition_fetch_bytes": 4 << 20, "fetch_max_bytes": 8 << 20}
+        sizes = {"max_partition_fetch_bytes": 4 << 20, "fetch_max_bytes": 6 << 20}
         return seams.raw_consumer(**self.options | sizes | options)
 
     async def describe(self, *names: str) -> list[seams.Described]:
@@ -233,6 +252,27 @@ class Cluster:
 
     async def _list(self, ask: Any, partitions: Collection[TopicPartition]) -> dict[Any, int]:
         return await self.patiently("give offsets", lambda: ask(partitions)) if partitions else {}
+
+
+async def _first_to_answer(options: dict[str, Any], addresses: str) -> str:
+    async def ask(address: str) -> str:
+        client = aiokafka.AIOKafkaClient(**options | {"bootstrap_servers": address})
+        try:
+            await client.bootstrap()
+            return address
+        finally:
+            await client.close()
+
+    asking = [
+        asyncio.create_task(ask(address)) for address in addresses.split(",") if "," in addresses
+    ]
+    try:
+        for answer in asyncio.as_completed(asking):
+            with suppress(errors.KafkaError):
+                return await answer
+    finally:
+        await end_all(asking)
+    return addresses
 
 
 def _is_passing(error: Exception) -> bool:

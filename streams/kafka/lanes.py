@@ -45,6 +45,8 @@ class Lane:
     mapping: Mapping
     our_mapping: Mapping
     ours_from: int
+    sealed: int = 0
+    """Where every shard was last told that it has seen all below."""
     committed: tuple[int, str] | None = None
 
     def admit(self, offset: int, next_offset: int) -> bool:
@@ -84,6 +86,7 @@ async def find_lanes(
     Without a valid offset we start at the beginning, and the shards drop what they have seen.
     """
     ours, stored = cluster.settings.mapping, await valid_offsets(cluster, found)
+    await check_not_truncated(cluster, {tp: stored[tp][0] for tp in partitions if tp in stored})
     starts, ends = await cluster.starts(partitions), await cluster.ends(partitions)
     lanes = {}
     for tp in partitions:

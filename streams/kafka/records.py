@@ -4,6 +4,7 @@ The format is Kafka's record batch, version 2: https://kafka.apache.org/document
 """
 
 from collections.abc import Callable, Iterator, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import cramjam
@@ -105,10 +106,10 @@ class Unpacker:
                 tables.append(left[:done])
                 used, left = int(left[done - 1, _STOP]), left[done:]
                 if used >= _SLICE_BYTES:
-                    yield self._records(np.concatenate(tables), header)
+                    yield from self._records(np.concatenate(tables), header)
                     tables, used = [], 0
         if tables:
-            yield self._records(np.concatenate(tables), header)
+            yield from self._records(np.concatenate(tables), header)
 
     def _copy(self, raw: memoryview, batches: Ints, used: int) -> int:
         """Move uncompressed batches into the buffer in one piece. Return how many."""
@@ -137,14 +138,22 @@ class Unpacker:
         batches[:done, _START], batches[:done, _STOP] = bounds[:-1], bounds[1:]
         return done
 
-    def _records(self, batches: Ints, header: Spans) -> tuple[Records, list[Reject]]:
+    def _records(self, batches: Ints, header: Spans) -> Iterator[tuple[Records, list[Reject]]]:
         sizes = batches[:, _STOP] - batches[:, _START]
         capacity = batches[:, _COUNT].clip(0, sizes // _MIN_RECORD_BYTES).sum()
         columns, broken = np.empty((5, capacity), np.int64), np.zeros(len(batches), np.bool_)
         count = _read_records(self._buffer, batches, header, columns, broken)
         key_start, key_stop, start, stop, places = columns[:, :count]
         keys, values = Spans(self._buffer, key_start, key_stop), Spans(self._buffer, start, stop)
-        return Records(keys, values, places), list(map(_broken_batch, batches[broken].tolist()))
+        records, rejects = (
+            Records(keys, values, places),
+            list(map(_broken_batch, batches[broken].tolist())),
+        )
+        # One well-compressed batch can be many times a slice, and so can its rejects.
+        ends = start.searchsorted(range(2 * _SLICE_BYTES, int(batches[-1, _STOP]), _SLICE_BYTES))
+        for first, following in pairwise([0, *ends.tolist(), count]):
+            yield records.take(slice(first, following)), rejects
+            rejects = []
 
 
 def _broken_batch(batch: list[int]) -> Reject:

@@ -9,7 +9,6 @@ import msgspec
 from aiokafka import TopicPartition
 
 from streams.clock import now_ms
-from streams.core.batch import Batch
 from streams.core.events import KeptReject, Reject
 from streams.core.spans import Spans
 from streams.kafka import chunks, topics
@@ -130,6 +129,7 @@ async def replay(cluster: Cluster, mapping: Mapping) -> Replayed:
     a stretch must never be routed under two mappings: one that was begun is finished as
     recorded, and then sealed in every shard, which holds even after the group's offset expires.
     """
+    Decoder(mapping)  # A faulty one must fail before it is recorded, and holds up later replays.
     found, replayed = await topics.existing(cluster), Replayed()
     async with cluster.producer() as producer:
         stored = await cluster.group_offsets("replay")
@@ -155,15 +155,14 @@ async def _route(
     intent: _Intent,
     count: Replayed,
 ) -> AsyncIterator[dict[int, list[bytes]]]:
-    def envelope(first_offset: int, seals: bool) -> chunks.Envelope:
+    def envelope(first_offset: int) -> chunks.Envelope:
         run = chunks.Run(tp.topic, found.rejects.id, tp.partition, 0, first_offset)
-        return chunks.Envelope(found.routed.id, found.shards, now_ms(), [run], seals=seals)
+        return chunks.Envelope(found.routed.id, found.shards, now_ms(), [run])
 
     decoder = Decoder(intent.mapping)
     async for records in read_rejects(cluster, tp, start, intent.end):
         batch = decoder.decode_again(list(map(kept, records)), [r.offset for r in records])
         count.read += len(records)
         count.still_rejected += len(batch.rejects)
-        yield chunks.split(batch, envelope(0, seals=False))
-    seal = chunks.encode(Batch.of([]), envelope(intent.end, seals=True))
-    yield {shard: [seal] for shard in range(found.shards)}
+        yield chunks.split(batch, envelope(0))
+    yield chunks.seals(envelope(intent.end))

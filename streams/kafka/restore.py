@@ -51,10 +51,16 @@ async def restore(
     note = str(Note.for_topics(found))
     places = await cluster.starts(found.input.all()) | offsets
     await cluster.set_offsets("router", {tp: (offset, note) for tp, offset in places.items()})
+    # Without these, losing the offsets would count all before them again.
+    seals = [
+        Mark(found.input.id, tp.partition, of_rejects, offset, 0)
+        for tp, offset in places.items()
+        for of_rejects in (False, True)
+    ]
     # With no fingerprint, every summary is published again, under a higher version.
     progress.version = max(backup.manifest.version, published)
     for shard in range(shards):
-        marks = [Mark(*mark) for mark in source.marks[shard]] if source and keeps_marks else []
+        marks = [Mark(*mark) for mark in source.marks[shard]] if source and keeps_marks else seals
         await _commit(cluster, found, shard, _records(backup, shard, _with(progress, marks=marks)))
 
 

@@ -30,7 +30,7 @@ from streams.wire.mapping import Mapping
 
 log = logging.getLogger(__name__)
 
-_COMMIT_SECONDS = 0.5
+_COMMIT_SECONDS, _SEAL_SECONDS = 0.5, 10
 _PACE_SECONDS = 0.05
 """A small fetch costs as much as thousands of records, so light traffic is left to gather."""
 _LIGHT_BYTES = 1 << 20
@@ -58,6 +58,7 @@ class Router(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
         self._lanes: Lanes | None = None
         """None from a rebalance until our place in each new partition is found."""
         self._assignments = 0
+        self._seal_at = 0.0
         self._is_assigned = False
         self._sending: asyncio.Task[None] = asyncio.create_task(asyncio.sleep(0))
 
@@ -86,10 +87,12 @@ class Router(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
             if sum(len(fetch.raw) for fetch in fetched.values()) < _LIGHT_BYTES:
                 await self._sending
                 await asyncio.sleep(_PACE_SECONDS)
+            if time.monotonic() > self._seal_at:
+                await self._seal()
             if time.monotonic() > commit_at:
                 await self._commit()
                 commit_at = time.monotonic() + _COMMIT_SECONDS
-        await self._sending
+        await self._seal()
         await self._commit(is_last=True)
         await self._consumer.stop()
         await self._producer.stop()
@@ -110,7 +113,7 @@ class Router(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
         assignment, partitions = self._assignments, self._consumer.assignment()
         lanes, lost = await find_lanes(self._cluster, self._topics, partitions)
         if assignment == self._assignments:
-            self._lanes = lanes
+            self._lanes, self._seal_at = lanes, 0.0
             for tp, lane in lanes.items():
                 self._report_lost(tp, lost.get(tp, 0))
                 self._consumer.seek(tp, lane.routed)
@@ -182,7 +185,7 @@ class Router(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
             chunks.Run(source.name, source.id, tp.partition, place, fetched[tp].offset)
             for tp, place in zip(fetched, first_places(fetches), strict=True)
         ]
-        envelope = chunks.Envelope(self._topics.routed.id, self._topics.shards, now_ms(), runs)
+        envelope = self._envelope(runs)
         batches: list[Batch] = []
         size = 0
         for records, broken in self._unpacker.unpack(fetches, mapping.coin_header):
@@ -201,6 +204,26 @@ class Router(aiokafka.ConsumerRebalanceListener):  # type: ignore[misc]
         await send_chunks(self._cluster, self._producer, self._topics.routed.name, by_shard)
         for lane, offset in reached:
             lane.routed = offset
+
+    async def _seal(self) -> None:
+        """Move every shard's marks up to where we are, even if none of the input was for it.
+
+        Should the group's offsets be lost, the input is read again, perhaps under a mapping
+        that gives its events to other shards.
+        """
+        await self._sending
+        self._seal_at, source = time.monotonic() + _SEAL_SECONDS, self._topics.input
+        due = {tp: lane for tp, lane in (self._lanes or {}).items() if lane.routed != lane.sealed}
+        if due:
+            runs = [
+                chunks.Run(source.name, source.id, tp.partition, 0, due[tp].routed) for tp in due
+            ]
+            await self._send(chunks.seals(self._envelope(runs)), [])
+            for lane in due.values():
+                lane.sealed = lane.routed
+
+    def _envelope(self, runs: list[chunks.Run]) -> chunks.Envelope:
+        return chunks.Envelope(self._topics.routed.id, self._topics.shards, now_ms(), runs)
 
     async def _commit(self, *, is_last: bool = False) -> None:
         ours, lanes = self._consumer.assignment(), self._lanes or {}

@@ -17,6 +17,7 @@ from aiokafka.record.util import calc_crc32c
 
 from streams.clock import now_ms
 from streams.kafka.records import read_fetch
+from streams.settings import Address
 
 
 def install() -> None:
@@ -203,6 +204,13 @@ async def describe_topics(
     return [
         Described(code, name, id_, [Partition(p[2], p[4], p[5]) for p in partitions], rights)
         for code, name, id_, _, partitions, rights, _ in response.topics
+    ]
+
+
+async def live_brokers(admin: AIOKafkaAdminClient) -> list[Address]:
+    return [
+        Address(host, port)
+        for _, host, port, *_ in (await send(admin, _Metadata([], False))).brokers
     ]
 
 

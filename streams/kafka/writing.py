@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import aiokafka
 import numpy as np
 
-from streams.core.native import Bytes, Ints, kernel, step
+from streams.core.native import Bytes, kernel, step
 from streams.core.spans import Spans, copy_bytes
 from streams.kafka import seams
 from streams.kafka.checksums import partitions_of
@@ -37,28 +37,6 @@ def encode_headers(headers: dict[str, object]) -> bytes:
 def _varint(natural: int) -> bytes:
     buffer = bytearray(10)
     return bytes(buffer[: _put_varint(buffer, 0, natural)])
-
-
-def groups(labels: Ints, count: int) -> Iterator[tuple[int, Ints]]:
-    """Each label below `count` that occurs, with the places where it does, in order."""
-    order, stops = np.empty(len(labels), np.int64), np.zeros(count + 1, np.int64)
-    _sort_by_counting(labels, order, stops)
-    bounds = [0, *stops[:count].tolist()]
-    for label in range(count):
-        if bounds[label] < bounds[label + 1]:
-            yield label, order[bounds[label] : bounds[label + 1]]
-
-
-@kernel
-def _sort_by_counting(labels: Ints, order: Ints, stops: Ints) -> None:
-    for label in labels:
-        stops[label + 1] += 1
-    for label in range(1, len(stops)):
-        stops[label] += stops[label - 1]
-    for i in range(len(labels)):
-        label = np.uint64(labels[i])
-        order[np.uint64(stops[label])] = i
-        stops[label] += 1
 
 
 async def send_chunks(
@@ -96,9 +74,9 @@ async def write_by_key(
 ) -> Deliveries:
     """Each record goes where Java would put its key, or else its name in `placed_by`."""
     deliveries = []
-    for partition, own in groups(
-        partitions_of(records.keys if placed_by is None else placed_by, partitions), partitions
-    ):
+    found = partitions_of(records.keys if placed_by is None else placed_by, partitions)
+    for partition in np.bincount(found).nonzero()[0].tolist():
+        own = (found == partition).nonzero()[0]
         part = Outgoing(records.keys.take(own), records.values.take(own))
         deliveries += await write(producer, topic, partition, part)
     return deliveries

@@ -8,7 +8,7 @@ from urllib.parse import quote, urlencode, urlsplit
 
 import msgspec
 
-from streams.core.errors import FlipstreamError, SettingError, Unavailable
+from streams.core.errors import FlipstreamError, SettingError, Unavailable, Unreached
 from streams.core.events import Command
 from streams.core.summary import Summary
 from streams.reports import Outcome, Page, RejectGroup, Rejects, Replayed, Retired
@@ -48,12 +48,16 @@ class HttpConnection:
 
     @contextmanager
     def _talking(self) -> Iterator[None]:
+        failure: type[Unavailable] = Unreached
         try:
+            if self._connection.sock is None:
+                self._connection.connect()
+            failure = Unavailable
             yield
         except (OSError, http.client.HTTPException) as error:
             self._connection.close()
             cause = getattr(error, "strerror", None) or error
-            raise Unavailable(
+            raise failure(
                 f"cannot reach flipstream at {self._url} ({cause}); "
                 "check --url, or start it with: flipstream run"
             ) from None

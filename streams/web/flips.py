@@ -3,7 +3,6 @@
 import asyncio
 import codecs
 from collections.abc import Sequence
-from contextlib import suppress
 
 from aiohttp import web
 
@@ -15,10 +14,11 @@ from streams.web.answers import Refusal, answer
 from streams.wire import syntax
 
 MAX_BODY_BYTES = 16 << 20
-MAX_VALUES = 500_000
-"""Lines, or elements of an array, in one request."""
+MAX_VALUES = syntax.MAX_EVENTS
+"""Events in one request."""
 MAX_LISTED_REJECTS = 1000
 
+_TOO_LARGE = f"a request may hold {MAX_BODY_BYTES >> 20} MiB; send several"
 _SMALL_BYTES = 1 << 16
 _LARGE_AT_ONCE = 8
 _READ_SECONDS, _STORE_SECONDS = 60, 30
@@ -38,26 +38,22 @@ class Flips:
     async def _post(self, request: web.Request) -> web.Response:
         size = request.content_length
         if size is not None and size <= _SMALL_BYTES and "Content-Encoding" not in request.headers:
-            return await self._accept(request, await request.read())
-        too_large = Refusal(413, f"a request may hold {MAX_BODY_BYTES >> 20} MiB; send several")
+            return await self._accept(request, await _read(request))
         if (size or 0) > MAX_BODY_BYTES:
-            raise too_large
+            raise Refusal(413, _TOO_LARGE)
         async with self._large:
-            try:
-                async with asyncio.timeout(_READ_SECONDS):
-                    body = await request.read()
-            except web.HTTPRequestEntityTooLarge:
-                raise too_large from None
-            except web.RequestPayloadError:
-                raise Refusal(400, "the body is not in its stated Content-Encoding") from None
-            except TimeoutError:
-                raise Refusal(408, f"the body did not arrive within {_READ_SECONDS} s") from None
-            return await self._accept(request, body)
+            return await self._accept(request, await _read(request))
 
     async def _accept(self, request: web.Request, body: bytes) -> web.Response:
         coin = self._coin_header and request.headers.get(self._coin_header)
         keys = [coin.encode(errors="surrogateescape")] if coin else None
         values, lines = self._values(body.removeprefix(codecs.BOM_UTF8))
+        if len(body) > MAX_VALUES and b"[" in body:
+            count = 0
+            for value in values:
+                _check_count(
+                    count := count + len((b"[" in value and self._events_in(value)) or [value])
+                )
         try:
             async with asyncio.timeout(_STORE_SECONDS):
                 accepted, rejects = await self._backend.accept(
@@ -73,24 +69,42 @@ class Flips:
             Outcome(accepted, len(rejects), listed), 400 if rejects and not accepted else 200
         )
 
+    def _events_in(self, value: bytes) -> list[bytes] | None:
+        try:
+            return self._split(value)
+        except syntax.Unreadable as error:
+            if error.reason == "too_many_events":
+                _check_count(MAX_VALUES + 1)
+            return None
+
     def _values(self, body: bytes) -> tuple[list[bytes], Sequence[int] | None]:
         """The body's lines with their numbers or, if it is one JSON value, the events in it."""
         text = body.strip()
         if not text:
             raise Refusal(400, "the body is empty; send one event, an array of them, or JSON lines")
         if _is_one_value(text):
-            _check_count(text.count(b",") if text.startswith(b"[") and b"{" not in text else 0)
-            with suppress(syntax.Unreadable):
-                if (events := self._split(text)) is not None:
-                    _check_count(len(events))
-                    return events, None
-            return [text], [1]
+            events = self._events_in(text)
+            return ([text], [1]) if events is None else (events, None)
         _check_count(max(text.count(b"\n"), text.count(b"\r") // 2) + 1)
         lines = body.replace(b"\r\r\n", b"\n").splitlines()
         if all(map(bytes.strip, lines)):
             return lines, range(1, len(lines) + 1)
         numbers = [number for number, line in enumerate(lines, start=1) if line.strip()]
         return [lines[number - 1] for number in numbers], numbers
+
+
+async def _read(request: web.Request) -> bytes:
+    try:
+        if request.content.is_eof():  # It is all here, which spares a small request its timer.
+            return await request.read()
+        async with asyncio.timeout(_READ_SECONDS):
+            return await request.read()
+    except web.HTTPRequestEntityTooLarge:
+        raise Refusal(413, _TOO_LARGE) from None
+    except (web.RequestPayloadError, ConnectionError):
+        raise Refusal(400, "the body is cut off, or not in its stated Content-Encoding") from None
+    except TimeoutError:
+        raise Refusal(408, f"the body did not arrive within {_READ_SECONDS} s") from None
 
 
 def _is_one_value(text: bytes) -> bool:
@@ -103,4 +117,4 @@ def _is_one_value(text: bytes) -> bool:
 
 def _check_count(count: int) -> None:
     if count > MAX_VALUES:
-        raise Refusal(413, f"a request may hold {MAX_VALUES:,} lines or elements; send several")
+        raise Refusal(413, f"a request may hold {MAX_VALUES:,} events; send several")

@@ -42,6 +42,7 @@ class Operations:
         mapping = msgspec.convert(
             msgspec.to_builtins(self._mapping) | msgspec.to_builtins(changes), Mapping
         )
+        mapping.check()
         return answer(await asyncio.shield(self._backend.replay(mapping)))
 
     async def _reset(self, request: web.Request) -> web.Response:

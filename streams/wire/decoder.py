@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from streams.core.batch import Batch, merge
-from streams.core.events import KeptReject, Reject
+from streams.core.events import MAX_NAME_BYTES, KeptReject, Reject
 from streams.core.native import Ints
 from streams.core.spans import Spans
 from streams.wire import syntax
@@ -156,7 +156,10 @@ class Decoder:
         numbers = np.arange(len(parts))
         record = np.arange(records.size).repeat(counts)
         place, index = records.places[record], numbers - (counts.cumsum() - counts)[record]
-        alone = Records(records.keys.take(record), Spans.of(parts), numbers)
+        # Each reject gets a copy of the key, which is of no use if it is too long for a name.
+        keys = records.keys.take(record)
+        np.minimum(keys.stop, keys.start + MAX_NAME_BYTES + 1, out=keys.stop)
+        alone = Records(keys, Spans.of(parts), numbers)
         batch = self._decode(alone, may_split=False)
         batch.place, batch.index = place[batch.place], index[batch.place]
         for reject in batch.rejects:

@@ -59,6 +59,9 @@ def refused_as_rejects(batch: Batch, refusals: list[Refusal]) -> list[Reject]:
     if not refusals:
         return []
     refused = batch.take(np.array([refusal.event for refusal in refusals]))
+    if len(refused.seq):
+        # These were recorded as seen, so a replay would take them for duplicates.
+        refused.seq[[refusal.reason == "too_many_flips" for refusal in refusals]] = NO_SEQ
     positions = zip(refused.place.tolist(), refused.column("index").tolist(), strict=True)
     coins = map(refused.names.tolist().__getitem__, refused.coin.tolist())
     rows = zip(positions, refusals, coins, encode_events(refused), strict=True)

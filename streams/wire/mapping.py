@@ -3,7 +3,7 @@
 import msgspec
 
 from streams.core.errors import SettingError
-from streams.core.events import HEAD, TAIL
+from streams.core.events import HEAD, MAX_NAME_BYTES, TAIL
 
 VOID = -1
 """A word that stands for no flip at all."""
@@ -13,6 +13,7 @@ STANDARD_MARK = b',"flipstream":1}'
 
 ROLES = ("coin", "outcome", "flips", "bytes", "heads", "tails", "total", "boot", "seq")
 
+_MAX_BYTES = 3500  # They are recorded beside Kafka's offsets, where 4,096 are allowed.
 _DEFAULT_WORDS = {HEAD: ("h", "heads", "1", "true"), TAIL: ("t", "tails", "0", "false")}
 
 
@@ -33,6 +34,22 @@ class Mapping(msgspec.Struct, frozen=True, omit_defaults=True):
     heads: tuple[str, ...] = ()
     tails: tuple[str, ...] = ()
     void: tuple[str, ...] = ()
+
+    def check(self) -> None:
+        """Raise SettingError unless a decoder can be made from this."""
+        if (
+            self.coin is not None
+            and not 0 < len(self.coin.encode(errors="replace")) <= MAX_NAME_BYTES
+        ):
+            raise SettingError(f"--coin must be a name of 1 to {MAX_NAME_BYTES} bytes")
+        try:
+            size = len(msgspec.json.encode(self))
+        except UnicodeEncodeError:
+            raise SettingError("the reading options must be UTF-8") from None
+        if size > _MAX_BYTES:
+            raise SettingError(f"the reading options may take {_MAX_BYTES:,} bytes in all")
+        self.words()
+        self.places()
 
     def chosen_paths(self) -> dict[str, str]:
         """The fields that the user has named, by role."""

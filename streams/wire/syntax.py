@@ -9,7 +9,12 @@ from typing import Any
 
 import msgspec
 
+from streams.core.errors import SettingError
+
 MAX_DEPTH = 64
+MAX_EVENTS = 500_000
+"""In one record."""
+_MAX_SPLIT_DEPTH = 256  # So that an element which is too deep can be rejected by itself.
 
 STRING = rb'"(?:[^"\\]|\\.)*+"'
 _NOT_BRACKETS = re.compile(STRING + rb'|"(?s:.*)|[^\[\]{}"]+')
@@ -53,11 +58,11 @@ def as_text(value: bytes) -> str:
         raise Unreadable("invalid_utf8", f"byte {error.start} is not valid UTF-8") from None
 
 
-def parse(decode: Callable[[bytes], Any], body: bytes) -> Any:
+def parse(decode: Callable[[bytes], Any], body: bytes, limit: int = MAX_DEPTH) -> Any:
     """Run one of msgspec's decoders within our limit of nesting."""
-    if len(body) > MAX_DEPTH and body.count(b"[") + body.count(b"{") > MAX_DEPTH:
+    if len(body) > limit and body.count(b"[") + body.count(b"{") > limit:
         steps = (1 if bracket in b"[{" else -1 for bracket in _NOT_BRACKETS.sub(b"", body))
-        if any(depth > MAX_DEPTH for depth in accumulate(steps)):
+        if any(depth > limit for depth in accumulate(steps)):
             raise Unreadable("too_deep", f"it is nested more than {MAX_DEPTH} deep")
     try:
         return decode(body)
@@ -84,7 +89,12 @@ def field_reader(paths: Sequence[str], leaf: Any = Any) -> Callable[[bytes], Any
                 fields.append((name, inner, inner()))
         return msgspec.defstruct("Object", fields, rename=keys, frozen=True, gc=False)
 
-    decode = msgspec.json.Decoder(struct("", "")).decode
+    try:
+        decode = msgspec.json.Decoder(struct("", "")).decode
+    except ValueError:
+        raise SettingError(
+            "a JSON field's name cannot hold \", \\ or a control character"
+        ) from None
     values = attrgetter(*(routes[path] for path in paths))
     return lambda body: values(decode(body))
 
@@ -100,16 +110,24 @@ def splitter(events_field: str | None) -> Callable[[bytes], list[bytes] | None]:
     def split(value: bytes) -> list[bytes] | None:
         body = unwrap(value)
         if body.startswith(b"["):
-            return list(map(bytes, parse(_read_array, body)))
+            _check_events(body.count(b",") - body.count(b":"))  # No more than its elements.
+            _check_events(len(elements := parse(_read_array, body, _MAX_SPLIT_DEPTH)))
+            return list(map(bytes, elements))
         if body.startswith(b"{"):
             first, _, rest = body.partition(b"\n")
             if rest.strip(_SPACE) and is_json(first):
+                _check_events(rest.rstrip().count(b"\n") + 2)
                 return [line for line in body.split(b"\n") if line.strip(_SPACE)]
             if read_listed and (listed := bytes(parse(read_listed, body) or b"")).startswith(b"["):
                 return split(listed)
         return None
 
     return split
+
+
+def _check_events(count: int) -> None:
+    if count > MAX_EVENTS:
+        raise Unreadable("too_many_events", f"it holds over {MAX_EVENTS:,} events; send several")
 
 
 def is_json(text: bytes) -> bool:

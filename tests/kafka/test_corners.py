@@ -231,6 +231,23 @@ def test_an_offset_routed_twice_under_two_mappings_is_not_both_a_reject_and_a_fl
     app.reaches({"c": (3, 1)})
 
 
+def test_lost_offsets_do_not_turn_replayed_rejects_into_flips_again(app):
+    app.create(app.input, 1)
+    app.produce([event(coin, outcome="pass") for coin in COINS])
+    worker = app.worker(*FEW)
+    eventually(lambda: len(app.rejects()) == len(COINS))
+    assert worker.post({"coin_field": 'a"b'}, path="/rejects/replay").status == 400
+    flipstream("rejects", "replay", *WORDS, *app.options)
+    app.reaches(heads(1))
+    worker.stop()
+
+    app.delete_groups()
+    app.produce([event(coin, outcome="fail") for coin in COINS])
+    app.worker(*WORDS)
+
+    app.reaches(dict.fromkeys(COINS, (1, 1)))
+
+
 def test_a_replay_counts_each_reject_once_whatever_is_run_and_forgotten(app):
     app.create(app.input, 2)
     words = ("pass", "fail", "edge")

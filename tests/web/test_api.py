@@ -130,6 +130,7 @@ def test_watch_follows_and_ends_quietly_on_ctrl_c(server, processes, coin):
 def test_requests_past_a_limit_are_refused_whole(server, coin):
     line = json.dumps({"coin": coin, "outcome": "H"}).encode() + b"\n"
     assert server.post(line + b"H\n" * MAX_VALUES).status == 413
+    assert server.post(line + b"[%b1]\n" % (b"1," * 300_000) * 2).status == 413
     assert server.post(b"", {"Content-Length": MAX_BODY_BYTES + 1}).status == 413
     bomb = gzip.compress(line + bytes(4 * MAX_BODY_BYTES))
     assert server.post(bomb, {"Content-Encoding": "gzip"}).status == 413

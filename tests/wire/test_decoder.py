@@ -14,6 +14,7 @@ from streams.wire.encoder import encode_events
 from streams.wire.lines import split_lines
 from streams.wire.mapping import Mapping
 from streams.wire.rules import Rules
+from streams.wire.syntax import MAX_EVENTS
 from tests.support.core import counts, events, sequence
 
 pytestmark = pytest.mark.kernels
@@ -145,6 +146,17 @@ def test_of_several_events_in_a_record_only_the_bad_one_is_rejected(form):
     found, (reject,) = decode(form % (b'{"coin":"a","outcome":"H"}', bad, b'{"outcome":0}'), b"k")
     assert found == [Event(b"a", HEAD), Event(b"k", TAIL)]
     assert (reject.index, reject.value.strip(), reject.key) == (1, bad, b"k")
+
+
+def test_an_element_that_is_too_deep_is_rejected_by_itself():
+    found, (reject,) = decode(b'[{"outcome":"H"},{"x":%b}]' % (b"[" * 70 + b"]" * 70), b"k")
+    assert (found, reject.reason) == ([Event(b"k", HEAD)], "too_deep")
+
+
+def test_one_record_cannot_multiply_into_unbounded_rejects():
+    values = [b"[%b2]" % (b"2," * count) for count in (MAX_EVENTS, 1)]
+    whole, *parts = Decoder(Mapping()).decode(Records.keyed([b"k" * 80_000] * 2, values)).rejects
+    assert (whole.reason, [len(part.key) for part in parts]) == ("too_many_events", [257, 257])
 
 
 def test_telegrafs_batched_metrics_are_read_by_configuration():
