@@ -5,6 +5,7 @@ import secrets
 import numpy as np
 
 from streams.core.native import (
+    RUN,
     Bytes,
     Ints,
     Words,
@@ -12,6 +13,7 @@ from streams.core.native import (
     folded_product,
     grown,
     kernel,
+    run_in_common,
     step,
     word_at,
 )
@@ -105,15 +107,12 @@ def _hash(data: Bytes, start: int, size: int, seed: np.uint64, salt: np.uint64) 
 
 @step
 def same_bytes(one: Bytes, start: int, other: Bytes, other_start: int, size: int) -> bool:
-    """Compare two padded buffers, a word at a time."""
-    at = 0
-    while size - at > 16:
-        if word_at(one, start + at) != word_at(other, other_start + at):
+    """Compare two padded buffers."""
+    while size > RUN:
+        if run_in_common(one, start, other, other_start) < RUN:
             return False
-        at += 8
-    low, high = _two_words(one, start + at, size - at)
-    other_low, other_high = _two_words(other, other_start + at, size - at)
-    return not (low ^ other_low) | (high ^ other_high)
+        start, other_start, size = start + RUN, other_start + RUN, size - RUN
+    return run_in_common(one, start, other, other_start) >= size  # type: ignore[no-any-return]
 
 
 @step

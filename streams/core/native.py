@@ -3,7 +3,7 @@
 import hashlib
 import os
 from collections.abc import Callable
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 from typing import Any, TypeVar, cast
 
@@ -100,6 +100,48 @@ def folded_product(context: Any, builder: Any, signature: Any, arguments: Any) -
     product = builder.mul(*(builder.zext(argument, wide) for argument in arguments))
     high = builder.lshr(product, wide(64))
     return builder.xor(builder.trunc(product, _WORD), builder.trunc(high, _WORD))
+
+
+RUN = 16
+"""How many bytes the next two operations look at, with one vector instruction for each test."""
+_VECTOR = ir.VectorType(ir.IntType(8), RUN)
+
+
+def _load_vector(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+    address = _address(context, builder, signature, arguments, RUN)
+    return builder.load(builder.bitcast(address, _VECTOR.as_pointer()), align=1)
+
+
+def _count_until(builder: Any, marks: Any) -> Any:
+    bits = builder.zext(builder.bitcast(marks, ir.IntType(RUN)), _WORD)
+    return builder.cttz(builder.or_(bits, _WORD(1 << RUN)), ir.IntType(1)(1))
+
+
+def run_before(*ranges: tuple[int, int]) -> Any:
+    """Make a function of data and a place: how many of the next RUN bytes come before the first
+    that lies in one of these ranges, ends included."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        vector = _load_vector(context, builder, signature, arguments)
+        tests = [
+            builder.icmp_unsigned("<=", builder.sub(vector, _VECTOR(low)), _VECTOR(high - low))
+            for low, high in ranges
+        ]
+        return _count_until(builder, reduce(builder.or_, tests))
+
+    return operation(lambda data, at: types.int64(data, types.int64))(generate)
+
+
+@intrinsic  # type: ignore[untyped-decorator]
+def run_in_common(_: Any, one: Any, at: Any, other: Any, other_at: Any) -> Any:
+    """How many of the next RUN bytes two buffers share, before their first difference."""
+
+    def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
+        first = _load_vector(context, builder, types.none(*signature.args[:2]), arguments[:2])
+        second = _load_vector(context, builder, types.none(*signature.args[2:]), arguments[2:])
+        return _count_until(builder, builder.icmp_unsigned("!=", first, second))
+
+    return types.int64(one, types.int64, other, types.int64), generate
 
 
 @step

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 
 from streams.core.native import Bytes, Flags, Ints, kernel, step
 
-PADDING = 32
-"""Spare bytes after a buffer's last span, so that kernels may read whole words."""
+PADDING = 48
+"""Spare bytes after a buffer's last span, so that kernels may read ahead."""
 
 
 class Spans(NamedTuple):

@@ -22,7 +22,7 @@ from streams.wire.decoder import Records
 
 MAX_BATCH_BYTES = 64 << 20
 """Once decompressed. A larger batch is rejected whole."""
-_SLICE_BYTES = 4 << 20  # Decoded at a time, while it is still in the CPU's cache.
+_SLICE_BYTES = 2 << 20  # Decoded at a time, while it is still in the CPU's cache.
 
 # Where each field of a batch's header starts.
 _LENGTH, _LEADER_EPOCH, _MAGIC, _CRC, _ATTRIBUTES, _LAST_DELTA = 8, 12, 16, 17, 21, 23
@@ -226,16 +226,13 @@ def _read_headers(data: Bytes, offset: int, batches: Ints) -> int:
 @step
 def _varint(data: Bytes, at: int) -> tuple[int, int]:
     """A zigzag integer and where it ends. It reads ten bytes at most."""
-    value = byte_at(data, at)
-    size = 1
+    value, size = byte_at(data, at), 1
     if value >= 0x80:
-        value &= 0x7F
-        while size < 10:
+        byte = byte_at(data, at + 1)
+        value, size = value & 0x7F | (byte & 0x7F) << 7, 2
+        while byte >= 0x80 and size < 10:
             byte = byte_at(data, at + size)
-            value |= (byte & 0x7F) << 7 * size
-            size += 1
-            if byte < 0x80:
-                break
+            value, size = value | (byte & 0x7F) << 7 * size, size + 1
     return (value >> 1) ^ -(value & 1), at + size
 
 

@@ -2,11 +2,11 @@
 
 import numpy as np
 
-from streams.core.native import Bytes, Ints, byte_at, kernel, word_at
+from streams.core.native import RUN, Bytes, Ints, byte_at, kernel, run_before
 from streams.core.spans import Spans, padded
-from streams.wire.tokens import bytes_below, first_marked
 
 _LF, _CR = b"\n\r"
+_line_run = run_before((_LF, _LF), (_CR, _CR))
 
 
 def split_lines(content: bytes | memoryview) -> Spans:
@@ -28,16 +28,12 @@ def split_lines(content: bytes | memoryview) -> Spans:
 @kernel
 def _find_lines(data: Bytes, size: int, starts: Ints, stops: Ints) -> int:
     """Return how many lines there are, having noted as many as fit."""
-    start = count = lone_until = 0
+    start = count = lone_until = ordinary = 0
     while start < size:
         stop = start
-        while stop < size:
-            ordinary = first_marked(bytes_below(word_at(data, stop), _CR + 1))
-            stop += ordinary
-            if ordinary < 8:
-                if byte_at(data, stop) == _LF or byte_at(data, stop) == _CR:
-                    break
-                stop += 1
+        while stop < size and (ordinary := _line_run(data, stop)) == RUN:
+            stop += RUN
+        stop += ordinary if stop < size else 0
         if count < len(starts):
             starts[count], stops[count] = start, min(stop, size)
         count, start = count + 1, stop + 1

@@ -110,7 +110,7 @@ def _match(
     stops: Ints,
 ) -> None:
     template = 0
-    for i in range(len(numbers)):
+    for i in range(np.uint64(len(numbers))):
         numbers[i] = NO_MATCH
         # Beginning with the one that matched last.
         for _ in range(len(first_pieces)):

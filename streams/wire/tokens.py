@@ -2,13 +2,13 @@
 
 A scanner takes the place where a token starts and returns where it stops, or NO_MATCH.
 It may refuse what JSON allows, which only costs time; it never accepts what JSON forbids.
-It may look a word past `end`, so buffers are padded and callers check the result against it.
+It may look a little past `end`, so buffers are padded and callers check the result against it.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from streams.core.native import (
+    RUN,
     Bytes,
     Flags,
     Ints,
@@ -16,6 +16,7 @@ from streams.core.native import (
     first_bytes,
     kernel,
     rare_step,
+    run_before,
     step,
     word_at,
 )
@@ -31,8 +32,8 @@ _HEX_VALUES = np.array(["0123456789abcdef".find(chr(byte).lower()[0]) for byte i
 # Numbers within these two limits are finite doubles, which the library always accepts.
 _MAX_NUMBER_BYTES, _MAX_EXPONENT_DIGITS = 64, 2
 
-_ONES = np.uint64(0x0101010101010101)
-_HIGH_BITS = np.uint64(0x8080808080808080)
+_plain_run = run_before((0, 0x1F), (_QUOTE, _QUOTE), (_BACKSLASH, _BACKSLASH), (0x80, 0xFF))
+_digit_run = run_before((0, _ZERO - 1), (_NINE + 1, 0xFF))
 
 
 @step
@@ -50,33 +51,13 @@ def scan_scalar(data: Bytes, at: int, end: int) -> int:
 
 
 @step
-def bytes_below(word: np.uint64, limit: int) -> np.uint64:
-    """Sets the high bit of the first byte that is under `limit`, and of no byte before it."""
-    return (word - _ONES * np.uint64(limit)) & ~word
-
-
-@step
-def _equal(word: np.uint64, byte: int) -> np.uint64:
-    return bytes_below(word ^ (_ONES * np.uint64(byte)), 1)
-
-
-@step
-def first_marked(marks: np.uint64) -> int:
-    """The number of the first byte whose high bit is set, or 8."""
-    return np.int64(trailing_zeros(marks & _HIGH_BITS)) >> 3  # type: ignore[return-value]
-
-
-@step
 def _scan_string(data: Bytes, at: int, end: int) -> int:
     while 0 <= at < end:
-        word = word_at(data, at)
-        plain = first_marked(
-            _equal(word, _QUOTE) | _equal(word, _BACKSLASH) | bytes_below(word, ord(" ")) | word
-        )
-        if plain == 8:
-            at += 8
+        plain = _plain_run(data, at)
+        if plain == RUN:
+            at += RUN
         elif byte_at(data, at + plain) == _QUOTE:
-            return at + plain + 1
+            return int(at + plain + 1)
         else:
             at = _scan_special(data, at + plain)
     return NO_MATCH
@@ -126,11 +107,10 @@ def _scan_utf8(data: Bytes, at: int) -> int:
 @step
 def _skip_digits(data: Bytes, at: int, end: int) -> int:
     while at < end:
-        values = word_at(data, at) ^ (_ONES * np.uint64(_ZERO))
-        digits = first_marked((values + _ONES * np.uint64(0x80 - 10)) | values)
-        if digits < 8:
+        digits: int = _digit_run(data, at)
+        if digits < RUN:
             return at + digits
-        at += 8
+        at += RUN
     return end
 
 
