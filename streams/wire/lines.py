@@ -28,12 +28,12 @@ def split_lines(content: bytes | memoryview) -> Spans:
 @kernel
 def _find_lines(data: Bytes, size: int, starts: Ints, stops: Ints) -> int:
     """Return how many lines there are, having noted as many as fit."""
-    start = count = lone_until = ordinary = 0
+    start = count = lone_until = 0
     while start < size:
-        stop = start
-        while stop < size and (ordinary := _line_run(data, stop)) == RUN:
-            stop += RUN
-        stop += ordinary if stop < size else 0
+        stop, ordinary = start, RUN
+        while stop < size and ordinary == RUN:
+            ordinary = _line_run(data, stop)
+            stop += ordinary
         if count < len(starts):
             starts[count], stops[count] = start, min(stop, size)
         count, start = count + 1, stop + 1
