@@ -40,6 +40,7 @@ _COSTLY_ROWS = 5000
 _BACKLOG_EVENTS = 50_000
 _BACKLOG_INTERVAL_SECONDS = 1
 """Under a backlog, summaries are late in any case, and fewer commits clear it sooner."""
+_AFTER_BACKLOG_SECONDS = 0.05
 _ROUND_SECONDS = 7
 _COMMITTING_SHARES = 0.7, 0.1
 """Costly commits are spread over a round, but take between these shares of a backlog's time."""
@@ -214,7 +215,7 @@ class Agent:
             unacked.popleft().ack()
 
     async def _commit_forever(self) -> None:
-        interval = self._cluster.settings.commit_interval
+        pause = interval = self._cluster.settings.commit_interval
         while True:
             began, commits, shards = time.monotonic(), [], self._open_shards()
             for shard in shards:
@@ -224,8 +225,10 @@ class Agent:
                         await self._wait_for_costly(commits[-1], _ROUND_SECONDS / len(shards))
             if commits:
                 await asyncio.wait(commits)
-            await asyncio.sleep(began + interval - time.monotonic())
-            await self._give_way(until=began + _BACKLOG_INTERVAL_SECONDS)
+            # The last of a backlog has waited long enough.
+            await asyncio.sleep(began + pause - time.monotonic())
+            was_behind = await self._give_way(until=began + _BACKLOG_INTERVAL_SECONDS)
+            pause = _AFTER_BACKLOG_SECONDS if was_behind else interval
 
     async def _wait_for_costly(self, commit: asyncio.Task[None], slot_seconds: float) -> None:
         began = time.monotonic()
@@ -234,10 +237,13 @@ class Agent:
         least, most = (cost / share for share in _COMMITTING_SHARES)
         await self._give_way(until=began + min(max(slot_seconds, least), most))
 
-    async def _give_way(self, until: float) -> None:
-        """Leave the CPU to counting, for as long as it has a backlog."""
+    async def _give_way(self, until: float) -> bool:
+        """Leave the CPU to counting for as long as it has a backlog. Say whether it had one."""
+        was_behind = False
         while time.monotonic() < until and self._unrouted() + self._unapplied() > _BACKLOG_EVENTS:
+            was_behind = True
             await asyncio.sleep(0.02)
+        return was_behind
 
     def _unapplied(self) -> float:
         ends = {tp.partition: end for tp, end in self._app.monitor.tp_end_offsets.items()}

@@ -22,13 +22,14 @@ from streams.wire.decoder import Records
 
 MAX_BATCH_BYTES = 64 << 20
 """Once decompressed. A larger batch is rejected whole."""
-_SLICE_BYTES = 2 << 20  # Decoded at a time, while it is still in the CPU's cache.
+_SLICE_BYTES = 8 << 20  # Decoded at a time, while it is still in the CPU's cache.
 
 # Where each field of a batch's header starts.
 _LENGTH, _LEADER_EPOCH, _MAGIC, _CRC, _ATTRIBUTES, _LAST_DELTA = 8, 12, 16, 17, 21, 23
 _PRODUCER_ID, _RECORD_COUNT, _HEADER_BYTES = 43, 57, 61
 _CODEC_MASK, _TRANSACTIONAL, _CONTROL = 0x07, 0x10, 0x20
 _MIN_RECORD_BYTES = 7
+_LZ4_PLAIN_FRAME, _LZ4_HEADER_BYTES, _LZ4_STORED = b"\x04\x22\x4d\x18\x60", 7, 1 << 31
 
 # The columns of a table of batches. The last three hold offsets, and later places.
 _START, _STOP, _COUNT, _FLAGS, _PRODUCER, _FIRST_WANTED, _NEXT, _BASE = range(8)
@@ -181,11 +182,27 @@ def _snappy(source: memoryview, target: memoryview) -> int:
     return used
 
 
+def _lz4(source: memoryview, target: memoryview) -> int:
+    """Kafka's clients write plain frames of independent blocks. Those are read block by block,
+    which spares the library's frame reader a buffer and a copy."""
+    if bytes(source[:5]) != _LZ4_PLAIN_FRAME:
+        return cramjam.lz4.decompress_into(source, target)
+    at, used = _LZ4_HEADER_BYTES + 4, 0
+    while size := int.from_bytes(source[at - 4 : at], "little"):
+        block, room = source[at : at + size % _LZ4_STORED], target[used:]
+        if size >= _LZ4_STORED:
+            used += _as_is(block, room)
+        else:
+            used += cramjam.lz4.decompress_block_into(block, room, len(room))
+        at += len(block) + 4
+    return used
+
+
 _CODECS: list[Callable[[Any, Any], int]] = [
     _as_is,
     cramjam.gzip.decompress_into,
     _snappy,
-    cramjam.lz4.decompress_into,
+    _lz4,
     cramjam.zstd.decompress_into,
 ]
 

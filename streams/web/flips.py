@@ -2,7 +2,9 @@
 
 import asyncio
 import codecs
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractAsyncContextManager, nullcontext
+from functools import partial
 
 from aiohttp import web
 
@@ -30,6 +32,10 @@ class Flips:
         self._split = syntax.splitter(settings.events_field)
         # CloudEvents spells a header ce_subject on Kafka, and ce-subject over HTTP.
         self._coin_header = settings.coin_header and settings.coin_header.replace("_", "-")
+        # Only Kafka can keep a request waiting for ever, and a timer is not free.
+        self._deadline: Callable[[], AbstractAsyncContextManager[object]] = nullcontext
+        if settings.broker:
+            self._deadline = partial(asyncio.timeout, _STORE_SECONDS)
         self._large = asyncio.Semaphore(_LARGE_AT_ONCE)  # Bounds the memory that bodies take.
 
     def routes(self) -> list[web.RouteDef]:
@@ -55,7 +61,7 @@ class Flips:
                     count := count + len((b"[" in value and self._events_in(value)) or [value])
                 )
         try:
-            async with asyncio.timeout(_STORE_SECONDS):
+            async with self._deadline():
                 accepted, rejects = await self._backend.accept(
                     values, keys and keys * len(values), "HTTP"
                 )

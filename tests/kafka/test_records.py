@@ -1,5 +1,6 @@
 """The raw fetch reader, held against aiokafka's own."""
 
+import random
 import struct
 from types import SimpleNamespace
 
@@ -71,14 +72,14 @@ def test_it_reads_what_aiokafka_reads(story, skip, cut):
 
 @pytest.mark.parametrize("codec", [0, 3])
 def test_fetches_larger_than_a_slice_are_numbered_in_order(codec):
-    raw = b"".join(batch(10 * n, [(None, b"%d" % n * 20_000)] * 10, codec) for n in range(20))
+    raw = b"".join(batch(10 * n, [(None, b"%d" % n * 50_000)] * 10, codec) for n in range(20))
     fetches = [read_fetch(raw, 3, []), read_fetch(raw, 0, [])]
 
     slices = [(r.places.tolist(), r.values.tolist()) for r, _ in Unpacker().unpack(fetches)]
 
     assert len(slices) > 2
     assert [place for places, _ in slices for place in places] == list(range(397))
-    values = [b"%d" % n * 20_000 for n in range(20) for _ in range(10)]
+    values = [b"%d" % n * 50_000 for n in range(20) for _ in range(10)]
     assert [value for _, some in slices for value in some] == values[3:] + values
 
 
@@ -91,6 +92,15 @@ def test_snappy_is_read_without_javas_framing_too():
     plain = batch(0, [(b"k", b"v")])
     raw = rebuilt(plain, flags=2, body=bytes(cramjam.snappy.compress_raw(plain[61:])))
     assert ours(raw)[0] == [(0, b"k", b"v")]
+
+
+@pytest.mark.parametrize("is_linked", [False, True])
+def test_lz4_is_read_whatever_its_blocks(is_linked):
+    value = b"HT" * 50_000 + random.Random(1).randbytes(200_000)  # Some blocks will be stored.
+    plain = batch(0, [(b"k", value)])
+    compressor = cramjam.lz4.Compressor(content_checksum=False, block_linked=is_linked)
+    compressor.compress(plain[61:])
+    assert ours(rebuilt(plain, flags=3, body=bytes(compressor.finish())))[0] == [(0, b"k", value)]
 
 
 def test_a_wrong_checksum_is_doubt():
