@@ -33,7 +33,6 @@ log = logging.getLogger(__name__)
 
 _REPLAY_BYTES = 16 << 20
 _RETRY_SECONDS = 1
-_GATHER_TURNS, _TURNS_PER_REQUEST = 8, 3  # Of the event loop, from a socket to `accept`.
 
 
 class _Parcel(NamedTuple):
@@ -97,7 +96,6 @@ class Processor:
             with suppress(TimeoutError):
                 async with asyncio.timeout(_RETRY_SECONDS if self._failure else None):
                     await self._arrived.wait()
-            await self._gather()
             self._arrived.clear()
             parcels, self._waiting = self._waiting, []
             try:
@@ -111,15 +109,6 @@ class Processor:
             for parcel, receipt in zip(parcels, receipts, strict=True):
                 if not parcel.receipt.done():
                     parcel.receipt.set_result(receipt)
-
-    async def _gather(self) -> None:
-        """Let requests that are already being read join this round. A lone one waits for none."""
-        for _ in range(_GATHER_TURNS):
-            waiting = len(self._waiting)
-            for _ in range(_TURNS_PER_REQUEST):
-                await asyncio.sleep(0)
-            if len(self._waiting) == waiting:
-                return
 
     async def _count(self, parcels: list[_Parcel]) -> list[Receipt]:
         batch = await decode_aside(self._decoder, _records(parcels))
