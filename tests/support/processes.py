@@ -75,6 +75,8 @@ class Process:
                 env=os.environ | {"PYTHONPATH": str(Path(__file__).parents[2])} | (env or {}),
                 cwd=log_path.parent,
                 start_new_session=True,
+                # A shell's background job ignores Ctrl-C, and would pass that on.
+                preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
             )
 
     @property
