@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 
 from streams.core.errors import FlipstreamError, SettingError
@@ -17,6 +17,7 @@ from streams.wire.mapping import Mapping
 from streams.wire.syntax import Unreadable, shown
 
 _FACE_FIELDS = ("face", "outcome", "result", "value", "roll")
+_COUNT_FIELDS = ("count", "counts", "frequency", "freq", "times", "observed")
 _FORECAST_FIELDS = ("forecast", "chance", "probability", "prob", "predicted", "prediction", "p")
 _OUTCOME_FIELDS = ("outcome", "result", "observed", "actual")
 _FACES_SHOWN = 8
@@ -44,13 +45,28 @@ def read_rolls(
                 own[_face(face, faces)] += count
         if not own:
             raise FlipstreamError(f"{printable(path)} holds no rolls")
-        if is_table and not count_field and len(own) > 1 and max(own.values()) == 1:
-            raise FlipstreamError(
-                f"{printable(path)} lists each face once, as a table of counts does; "
-                "name the counts' column with --count-field"
-            )
+        if is_table and not count_field:
+            _refuse_counts(path, sheet, len(own) > 1 and max(own.values()) == 1)
         counts.update(own)
     return list(counts.values())
+
+
+def _refuse_counts(path: str, sheet: str | None, lists_each_face_once: bool) -> None:
+    """A table of counts must not be read as one roll to a row."""
+
+    def has(column: str | Sequence[str]) -> bool:
+        with suppress(FlipstreamError):
+            return next(read_columns(path, {"--count-field": column}, sheet), None) is not None
+        return False
+
+    can_look = can_be_read_twice(path)
+    if can_look and has(_COUNT_FIELDS):
+        sign = "has a column of counts"
+    elif lists_each_face_once and (not can_look or has("2")):
+        sign = "lists each face once, as a table of counts does"
+    else:
+        return
+    raise FlipstreamError(f"{printable(path)} {sign}; name the counts' column with --count-field")
 
 
 def _has_header(path: str, faces: Counter[str]) -> bool:

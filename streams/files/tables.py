@@ -30,6 +30,7 @@ from streams.wire.tokens import NO_MATCH, naturals
 _COUNT_ROLES = ("heads", "tails", "total")
 _SEQ_DIGITS = 18
 _TELLING_RISES = 3
+_HINT_OF_TOTAL = re.compile(rb"\b(totals?|sum|overall|all|whole|combined|everyone)\b", re.I)
 _TOTAL = re.compile(rb"\s*((grand|sub)[ -]?)?(totals?|sum|summe|gesamt|overall|all)\b", re.I)
 _ROUND_NUMBER = re.compile(r"1[01]?0+")
 
@@ -189,8 +190,9 @@ class TableReader:
         texts = found.tolist()
         says_total = np.array([bool(_TOTAL.match(text)) for text in texts])[which]
         is_unlabelled = np.array([not text.strip() for text in texts])[which]
+        hints_total = np.array([bool(_HINT_OF_TOTAL.search(text)) for text in texts])[which]
         # A coin may really be called "total".
-        is_total = (says_total | is_unlabelled) & is_sum
+        is_total = (says_total | hints_total | is_unlabelled) & is_sum
         if "coin" not in self._columns or self._is_one_coin:
             is_total |= says_total
         if not is_total.any():

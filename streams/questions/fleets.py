@@ -24,6 +24,7 @@ from streams.questions import inputs, wording
 from streams.questions.inputs import Coin, Statistical
 
 DEFAULT_FDR = 0.05
+_MIN_EFFECTIVE_COINS = 1.5  # One coin says nothing about the spread between coins.
 _HALF_WEIGHT_FLIPS = 100
 _MIN_STRENGTH = 0.01  # For a fleet whose every coin always lands the same way.
 _LISTED = 50
@@ -82,7 +83,7 @@ class Fleet(msgspec.Struct):
             lines += ["Dependent, so not tested, but in need of a look:"]
             lines += [f"  {name}" for name in self.dependent[:_LISTED]] + _rest(len(self.dependent))
         if self.factory is None:
-            return [*lines, "No factory prior: it takes two coins of two flips, a head and a tail."]
+            return [*lines, "No factory prior: it takes two well-flipped coins, a head and a tail."]
         return [
             *lines,
             "",
@@ -176,6 +177,8 @@ def fit_factory(heads: Floats, flips: Floats) -> FactoryPrior | None:
         return None
     weights, pairs = (flips / (flips + _HALF_WEIGHT_FLIPS)) ** 2, flips * (flips - 1)
     weights /= weights.sum()
+    if (weights**2).sum() > 1 / _MIN_EFFECTIVE_COINS:
+        return None
     is_mirrored = 2 * np.average(heads / flips, weights=weights) > 1
     rare = flips - heads if is_mirrored else heads  # Near 1, the moments would cancel.
     mean, square = np.average([rare / flips, rare * (rare - 1) / pairs], 1, weights).tolist()

@@ -101,7 +101,8 @@ def _fewest(is_enough: Callable[[int], bool], most: int) -> int | None:
 
 
 def _safe_width(heads: float, tails: float, standard: Standard) -> float:
-    low, high = safe_interval_under(standard, heads, tails)
+    # An expected count far below one is none: no flips give it, and the solver underflows on it.
+    low, high = safe_interval_under(standard, heads * (heads >= 0.5), tails * (tails >= 0.5))
     return high - low
 
 

@@ -6,7 +6,9 @@ import pytest
 from click.testing import CliRunner
 
 import streams
+from streams.api.files import read_rolls
 from streams.cli import main
+from streams.core.errors import FlipstreamError
 from tests.support.processes import json_lines
 
 RIGS = "coin,heads,tails\nold,500,500\nnew,700,300\n1/2,9,1\nline-1,10,990\n"
@@ -164,3 +166,11 @@ def test_simulate_stops_each_coin_at_the_flip_that_makes_it_precise():
         flips = [event["outcome"] for event in events if event["coin"] == coin]
         assert width(flips) <= 0.1 < width(flips[:-1])
     assert len(json_lines(run("simulate --until-width 0.1 --flips 20"))) == 20
+
+
+def test_a_table_of_counts_is_not_taken_for_rolls_nor_a_short_list_for_counts(tmp_path):
+    (counted := tmp_path / "counted.csv").write_text("Who,Face,Count\na,1,2\na,6,90\nb,6,9\n")
+    (rolled := tmp_path / "rolled.csv").write_text("Roll\n3\n4\n6\n")
+    with pytest.raises(FlipstreamError, match="--count-field"):
+        read_rolls([str(counted)], "123456")
+    assert read_rolls([str(rolled)], "123456") == [0, 0, 1, 1, 0, 1]

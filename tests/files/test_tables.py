@@ -107,6 +107,7 @@ def test_what_a_row_may_hold(files, content, options, expected):
         ("coin,heads,tails\na,,\n", ["line 2", "heads"]),
         ("coin day heads tails note\na 5 3 4\n", ["line 2", "4 cells"]),
         ("day,heads,tails\n1,5,3\n2,1,1\nTotal,6,4\n", ["line 4", "total"]),
+        ("who,heads,tails\na,5,3\nb,1,1\nClass total,6,4\n", ["line 4", "total"]),
         ("day,heads,tails\n1,5,3\n2,1,1\n,6,4\n", ["line 4", "total"]),
         ("coin,flips\na,100\nb,1000\n", ["line 2", "--outcome-field 2"]),
         ("coin,outcome,outcome\na,H,T\n", ["--outcome-field 2"]),

@@ -6,6 +6,7 @@ from hypothesis import strategies as st
 
 from streams import check, fleet, posterior
 from streams.core.priors import parse_prior
+from streams.questions.fleets import fit_factory
 from tests.questions.test_checking import counts, is_finite
 
 
@@ -83,3 +84,7 @@ def test_any_fleet_gives_finite_figures_and_a_prior_that_can_be_pasted(coins):
 
     assert is_finite(answer)
     assert answer.factory is None or len(parse_prior(answer.factory.prior).betas) == 1
+
+
+def test_what_is_in_effect_one_coin_gives_no_factory_prior():
+    assert fit_factory(np.array([81.0, 1.0]), np.array([1001.0, 2.0])) is None

@@ -29,3 +29,10 @@ def test_a_precise_coin_needs_no_more_and_some_precisions_cannot_be_had():
     assert (plan("5000/10000").safe_flips, plan("5000/10000").credible_flips) == (0, 0)
     assert plan(half_width=1e-9).safe_flips is None
     assert plan("1/2", prior="biases(0,1)").credible_flips is None
+
+
+@pytest.mark.parametrize("flips", [0, 10, 100, 1000])
+@pytest.mark.parametrize("bias", [None, 0.001, 0.999])
+def test_a_rig_that_has_never_failed_gets_a_plan(flips, bias):
+    answer = plan((0, flips), bias=bias, fair_range=(0, 0.03))
+    assert answer.safe_flips >= answer.credible_flips >= 0
